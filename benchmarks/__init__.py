@@ -1,0 +1,1 @@
+"""jaxcovid beside its peers: `python -m benchmarks --help`."""
