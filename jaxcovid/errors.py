@@ -11,3 +11,9 @@ class DataError(JaxcovidError, ValueError):
 
 class UsageError(JaxcovidError, ValueError):
     """The settings asked for make no sense. The command exits with status 2."""
+
+
+def require(condition: bool, message: str) -> None:
+    """Refuse a setting that makes no sense."""
+    if not condition:
+        raise UsageError(message)

@@ -1,0 +1,16 @@
+from .augment import distort as distort
+from .augment import move as move
+from .chain import Changes as Changes
+from .chain import prepare as prepare
+from .contrast import adjust as adjust
+from .contrast import clahe as clahe
+from .contrast import equalise as equalise
+from .contrast import match as match
+from .contrast import quantiles as quantiles
+from .geometry import letterbox as letterbox
+from .geometry import resize as resize
+from .geometry import trim as trim
+from .geometry import unframe as unframe
+from .settings import Augmentation as Augmentation
+from .settings import Contrast as Contrast
+from .settings import Preprocessing as Preprocessing

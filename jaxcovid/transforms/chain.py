@@ -1,0 +1,62 @@
+"""The one chain from a stored picture to a network's input."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+import dm_pix
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float, UInt32
+
+from . import augment, contrast, geometry
+from .contrast import Images
+from .settings import Augmentation, Preprocessing
+
+# Backbones undo ImageNet's mean and deviation themselves, so "standardised" means having these.
+_MEAN, _DEVIATION = 0.449, 0.226
+
+
+class Changes(NamedTuple):
+    """Which images of a batch are augmented copies, and the seed of each."""
+
+    settings: Augmentation
+    seeds: UInt32[Array, "images 2"]
+    wanted: Bool[Array, " images"]
+
+
+def prepare(
+    images: Images,
+    aspects: Float[Array, " images"],
+    settings: Preprocessing,
+    reference: Float[Array, " 256"],
+    changes: Changes | None = None,
+) -> Images:
+    """Preprocess a batch, and augment the images that `changes` names.
+
+    Movement comes before the contrast step, as in Deep-CT-Net. Distortion comes after it, which would
+    otherwise undo a change of brightness and amplify noise.
+    """
+
+    def changed(images: Images, change: Callable[..., Images]) -> Images:
+        if changes is None:
+            return images
+        keys = jax.random.wrap_key_data(changes.seeds, impl="threefry2x32")
+        return jnp.where(changes.wanted[:, None, None], change(images, keys, changes.settings), images)
+
+    methods: dict[str, Callable[[Images], Images]] = {
+        "none": lambda images: images,
+        "adjust": contrast.adjust,
+        "match": partial(contrast.match, reference=reference),
+        "equalise": contrast.equalise,
+        "clahe": contrast.clahe,
+    }
+    images = geometry.trim(changed(geometry.resize(images, settings.size), augment.move), settings.margin)
+    images = changed(methods[settings.contrast](images), augment.distort)
+    if settings.keep_aspect:
+        images = geometry.letterbox(images, aspects)
+    if settings.blur:
+        images = dm_pix.gaussian_blur(images[..., None], sigma=0.8, kernel_size=3)[..., 0]
+    if settings.standardise:
+        images = _MEAN + _DEVIATION * jax.nn.standardize(images, axis=(1, 2))
+    return images
