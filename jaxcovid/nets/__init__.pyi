@@ -1,0 +1,11 @@
+from .attention import PyramidAttention as PyramidAttention
+from .backbone import Backbone as Backbone
+from .batches import run_batches as run_batches
+from .catalogue import BACKBONES as BACKBONES
+from .catalogue import stage_names as stage_names
+from .inference import for_inference as for_inference
+from .layers import BatchNorm as BatchNorm
+from .layers import Conv as Conv
+from .loading import blank_backbone as blank_backbone
+from .loading import load_backbone as load_backbone
+from .weights import fetch_weights as fetch_weights

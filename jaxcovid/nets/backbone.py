@@ -1,0 +1,36 @@
+"""A backbone is a sequence of named stages. Freezing, caching and taking features are all cuts in it."""
+
+from collections.abc import Iterable
+
+from flax import nnx
+
+from jaxcovid.errors import UsageError
+from jaxcovid.nets.arithmetic.windows import Maps
+from jaxcovid.nets.catalogue import stages_through
+
+
+class Backbone(nnx.Module):
+    """The first stage of a whole backbone takes grey images, (n, height, width, 1) in [0, 1]."""
+
+    def __init__(self, names: Iterable[str], stages: Iterable[nnx.Module]) -> None:
+        self.names = tuple(names)
+        self.stages = nnx.Dict(dict(zip(self.names, stages, strict=False)))
+
+    def cut(self, after: str | None = None, until: str | None = None) -> "Backbone":
+        """The stages after `after`, up to and including `until`. They share their weights with this one."""
+        start = 0 if after is None else stages_through(self.names, after)
+        stop = len(self.names) if until is None else stages_through(self.names, until)
+        if stop < start:
+            raise UsageError(f"Stage {until!r} comes before {after!r}; give the two in the other order.")
+        names = self.names[start:stop]
+        return Backbone(names, [self.stages[name] for name in names])
+
+    def activations(self, x: Maps) -> dict[str, Maps]:
+        """The output of every stage. Under `jit`, those that nothing uses are never computed."""
+        outputs = {}
+        for name in self.names:
+            x = outputs[name] = self.stages[name](x)
+        return outputs
+
+    def __call__(self, x: Maps) -> Maps:
+        return self.activations(x)[self.names[-1]] if self.names else x

@@ -1,0 +1,1 @@
+"""A file for each family. A builder yields one blank module for each stage that the catalogue names."""

@@ -1,0 +1,77 @@
+"""Which backbones there are. Reading this table imports no JAX, so a wrong name is refused at once."""
+
+import pkgutil
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from jaxcovid.errors import UsageError
+
+
+@dataclass(frozen=True)
+class Architecture:
+    """One backbone. Adding an entry to `BACKBONES` is all that a new one needs."""
+
+    stages: tuple[str, ...]
+    # "module:function". Called with `arguments`, it gives one blank module for each stage.
+    builder: str
+    arguments: tuple[Any, ...] = ()
+    # The model on huggingface.co, or None for an untrained network.
+    repository: str | None = None
+    # Prefixes of the tensors in its file that belong to the ImageNet classifier.
+    classifier: tuple[str, ...] = ()
+
+    def build(self) -> Iterable[Any]:
+        builder: Callable[..., Iterable[Any]] = pkgutil.resolve_name(self.builder)
+        return builder(*self.arguments)
+
+
+_BLOCKS = ("stem", "block1", "block2", "block3", "block4")
+_VGG = ("block1", "block2", "block3", "block4", "block5", "fc6", "fc7", "relu7")
+_DENSENET = ("stem", "block1", "transition1", "block2", "transition2", "block3", "transition3", "block4")
+_MIXED = ("5b", "5c", "5d", "6a", "6b", "6c", "6d", "6e", "7a", "7b", "7c")
+_FAMILIES = "jaxcovid.nets.backbones"
+
+BACKBONES = {
+    "tiny": Architecture(_BLOCKS, f"{_FAMILIES}.tiny:tiny"),
+    "vgg16": Architecture(_VGG, f"{_FAMILIES}.vgg:vgg", ((2, 2, 3, 3, 3),), "timm/vgg16.tv_in1k", ("head.",)),
+    "vgg19": Architecture(_VGG, f"{_FAMILIES}.vgg:vgg", ((2, 2, 4, 4, 4),), "timm/vgg19.tv_in1k", ("head.",)),
+    "densenet121": Architecture(
+        _DENSENET,
+        f"{_FAMILIES}.densenet:densenet",
+        ((6, 12, 24, 16), 32),
+        "timm/densenet121.tv_in1k",
+        ("classifier.",),
+    ),
+    "resnet18": Architecture(
+        _BLOCKS, f"{_FAMILIES}.resnet:resnet", ((2, 2, 2, 2), False), "timm/resnet18.a1_in1k", ("fc.",)
+    ),
+    "resnet50": Architecture(
+        _BLOCKS, f"{_FAMILIES}.resnet:resnet", ((3, 4, 6, 3), True), "timm/resnet50.a1_in1k", ("fc.",)
+    ),
+    "inception_v3": Architecture(
+        ("stem", *(f"mixed{part}" for part in _MIXED)),
+        f"{_FAMILIES}.inception:inception_v3",
+        (),
+        "timm/inception_v3.tv_in1k",
+        ("fc.", "AuxLogits."),
+    ),
+}
+
+
+def architecture(name: str) -> Architecture:
+    if name not in BACKBONES:
+        raise UsageError(f"There is no backbone called {name!r}; choose one of {', '.join(BACKBONES)}.")
+    return BACKBONES[name]
+
+
+def stage_names(name: str) -> tuple[str, ...]:
+    """The stages of a backbone, in order."""
+    return architecture(name).stages
+
+
+def stages_through(names: tuple[str, ...], stage: str) -> int:
+    """How many of `names` lie up to and including `stage`."""
+    if stage not in names:
+        raise UsageError(f"The backbone has no stage called {stage!r}; choose one of {', '.join(names)}.")
+    return names.index(stage) + 1

@@ -1,0 +1,132 @@
+"""The layers that every network is made of. Each computes in the dtype of its input; weights stay float32.
+
+A layer's `source` is its name in a timm weights file.
+"""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import nnx
+
+from jaxcovid.nets.arithmetic.convolution import convolve
+from jaxcovid.nets.arithmetic.pooling import average_pool, max_pool
+from jaxcovid.nets.arithmetic.windows import Maps, Pair
+
+# The weight of the old statistics in each update: PyTorch's 0.1.
+MOMENTUM = 0.9
+
+
+def _blank(*shape: int) -> Any:
+    return jax.ShapeDtypeStruct(shape, np.float32)
+
+
+class Conv(nnx.Module):
+    """Convolution, then an optional bias and ReLU. `padding` defaults to half the kernel on each side.
+
+    With `rngs` the kernel gets He's initialisation. Without, it is abstract until weights are loaded.
+    """
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        size: int | Pair = 1,
+        *,
+        stride: int = 1,
+        padding: int | None = None,
+        bias: bool = False,
+        relu: bool = False,
+        source: str = "",
+        rngs: nnx.Rngs | None = None,
+    ) -> None:
+        rows, columns = (size, size) if isinstance(size, int) else size
+        shape = (rows, columns, in_channels, out_channels)
+        self.stride = stride
+        self.padding = (rows // 2, columns // 2) if padding is None else (padding, padding)
+        self.relu = relu
+        self.source = source
+        self.kernel = nnx.Param(_blank(*shape) if rngs is None else he_normal(_generator(rngs), shape))
+        self.bias = nnx.Param(np.zeros(out_channels, np.float32)) if bias else None
+
+    def __call__(self, x: Maps) -> Maps:
+        y = convolve(x, self.kernel.get_value().astype(x.dtype), self.stride, self.padding)
+        if self.bias is not None:
+            y = y + self.bias.get_value().astype(x.dtype)
+        return jax.nn.relu(y) if self.relu else y
+
+
+def _generator(rngs: nnx.Rngs) -> np.random.Generator:
+    # JAX would compile a program for every shape of kernel that it draws.
+    return np.random.default_rng(np.asarray(jax.random.key_data(rngs.params())))
+
+
+def he_normal(generator: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
+    return generator.standard_normal(shape, np.float32) * np.float32(np.sqrt(2 / np.prod(shape[:-1])))
+
+
+class BatchNorm(nnx.Module):
+    """Batch normalisation of the last axis as PyTorch does it, then an optional ReLU."""
+
+    def __init__(self, channels: int, *, relu: bool = False, epsilon: float = 1e-5, source: str = "") -> None:
+        self.relu = relu
+        self.epsilon = epsilon
+        self.source = source
+        # `train()` and `eval()` set this.
+        self.use_running_average = False
+        self.scale = nnx.Param(np.ones(channels, np.float32))
+        self.bias = nnx.Param(np.zeros(channels, np.float32))
+        self.mean = nnx.BatchStat(np.zeros(channels, np.float32))
+        self.var = nnx.BatchStat(np.ones(channels, np.float32))
+
+    def __call__(self, x: Maps) -> Maps:
+        mean, var = self.mean.get_value(), self.var.get_value()
+        if not self.use_running_average:
+            axes = tuple(range(x.ndim - 1))
+            mean, var = jnp.mean(x, axes, dtype=jnp.float32), jnp.var(x, axes, dtype=jnp.float32)
+            count = x.size // x.shape[-1]
+            for running, value in ((self.mean, mean), (self.var, var * (count / max(count - 1, 1)))):
+                running.set_value(
+                    MOMENTUM * running.get_value() + (1 - MOMENTUM) * jax.lax.stop_gradient(value)
+                )
+        gain = self.scale.get_value() * jax.lax.rsqrt(var + self.epsilon)
+        y = ((x - mean) * gain + self.bias.get_value()).astype(x.dtype)
+        return jax.nn.relu(y) if self.relu else y
+
+
+class Relu(nnx.Module):
+    def __call__(self, x: Maps) -> Maps:
+        return jax.nn.relu(x)
+
+
+class MaxPool(nnx.Module):
+    def __init__(self, size: int, stride: int, padding: int = 0) -> None:
+        self.size, self.stride, self.padding = size, stride, padding
+
+    def __call__(self, x: Maps) -> Maps:
+        return max_pool(x, self.size, self.stride, self.padding)
+
+
+class AveragePool(nnx.Module):
+    """The padding counts as zeros."""
+
+    def __init__(self, size: int, stride: int, padding: int = 0) -> None:
+        self.size, self.stride, self.padding = size, stride, padding
+
+    def __call__(self, x: Maps) -> Maps:
+        return average_pool(x, self.size, self.stride, self.padding)
+
+
+class GreyToColour(nnx.Module):
+    """Repeat a grey channel, and standardise each copy as the weights expect. The default is ImageNet's."""
+
+    def __init__(
+        self,
+        mean: tuple[float, ...] = (0.485, 0.456, 0.406),
+        deviation: tuple[float, ...] = (0.229, 0.224, 0.225),
+    ) -> None:
+        self.mean, self.deviation = mean, deviation
+
+    def __call__(self, x: Maps) -> Maps:
+        return ((x - np.float32(self.mean)) / np.float32(self.deviation)).astype(x.dtype)

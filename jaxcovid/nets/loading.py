@@ -1,0 +1,110 @@
+"""Building a backbone, and filling it from a timm safetensors file."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+from flax import nnx
+from safetensors import SafetensorError, safe_open
+
+from jaxcovid.errors import JaxcovidError
+from jaxcovid.nets.backbone import Backbone
+from jaxcovid.nets.catalogue import architecture, stages_through
+from jaxcovid.nets.layers import BatchNorm, Conv, he_normal
+from jaxcovid.nets.weights import find_weights
+
+_TIMM_NAMES = {
+    Conv: {"kernel": "weight", "bias": "bias"},
+    BatchNorm: {"scale": "weight", "bias": "bias", "mean": "running_mean", "var": "running_var"},
+}
+_TRANSPOSE_BLOCK = 64
+
+
+def blank_backbone(name: str, until: str | None = None) -> Backbone:
+    """A backbone up to stage `until`, in eval mode, whose kernels are abstract. Nothing is read."""
+    names = architecture(name).stages
+    if until is not None:
+        names = names[: stages_through(names, until)]
+    backbone = Backbone(names, architecture(name).build())
+    for layer in _weighted_layers(backbone):
+        if isinstance(layer, BatchNorm):
+            layer.use_running_average = True
+    return backbone
+
+
+def load_backbone(name: str, weights: str | Path | None = None, until: str | None = None) -> Backbone:
+    """A pretrained backbone up to stage `until`, in eval mode. Its values are NumPy arrays.
+
+    `weights` is a safetensors file, or a folder made by `fetch_weights`. Without it, they come from the
+    folder `$JAXCOVID_WEIGHTS`, or else from huggingface.co.
+    """
+    whole = blank_backbone(name)
+    backbone = whole.cut(until=until)
+    file = find_weights(name, weights)
+    if file is None:
+        generator = np.random.default_rng(0)
+        for layer in _weighted_layers(backbone):
+            if isinstance(layer, Conv):
+                layer.kernel.set_value(he_normal(generator, layer.kernel.shape))
+        return backbone
+    try:
+        with safe_open(file, "numpy") as tensors:
+            keys = tensors.keys()
+            _check_layout(name, file, whole, {key: tuple(tensors.get_slice(key).get_shape()) for key in keys})
+            for key, variable in _variables(backbone).items():
+                value = tensors.get_tensor(key).astype(np.float32, copy=False)
+                if not np.isfinite(value).all():
+                    raise JaxcovidError(f"{file} is damaged ({key} is not finite); fetch the weights again.")
+                variable.set_value(_channels_last(value) if value.ndim == 4 else value)
+    except (SafetensorError, OSError, TypeError) as error:
+        raise JaxcovidError(
+            f"{file} cannot be read as safetensors ({error}); delete it and fetch the weights again."
+        ) from error
+    return backbone
+
+
+def timm_layout(backbone: Backbone) -> dict[str, tuple[int, ...]]:
+    """The name and shape of each of a backbone's tensors in a timm file."""
+    shapes = {key: variable.get_value().shape for key, variable in _variables(backbone).items()}
+    return {key: (s[3], s[2], s[0], s[1]) if len(s) == 4 else s for key, s in shapes.items()}
+
+
+def _check_layout(name: str, file: Path, whole: Backbone, found: dict[str, tuple[int, ...]]) -> None:
+    # A deeper network of one family has every tensor of a shallower one, so a spare tensor is a fault too.
+    expected = timm_layout(whole)
+    for key in [*expected, *found]:
+        unused = key.startswith(architecture(name).classifier) or key.endswith("num_batches_tracked")
+        if not unused and found.get(key) != expected.get(key):
+            raise JaxcovidError(
+                f"{file} does not hold the weights of {name} ({key} is {found.get(key, 'absent')}, and "
+                f"should be {expected.get(key, 'absent')}); give timm's safetensors file for that backbone."
+            )
+
+
+def _weighted_layers(module: nnx.Module) -> Iterator[Conv | BatchNorm]:
+    # Several times quicker than nnx.iter_modules, which counts when a command starts.
+    if isinstance(module, Conv | BatchNorm):
+        yield module
+        return
+    for child in vars(module).values():
+        if isinstance(child, nnx.Module):
+            yield from _weighted_layers(child)
+
+
+def _variables(backbone: Backbone) -> dict[str, nnx.Variable]:
+    return {
+        f"{layer.source}.{theirs}": getattr(layer, ours)
+        for layer in _weighted_layers(backbone)
+        for ours, theirs in _TIMM_NAMES[type(layer)].items()
+        if getattr(layer, ours) is not None
+    }
+
+
+def _channels_last(kernel: np.ndarray) -> np.ndarray:
+    """PyTorch's (outputs, inputs, rows, columns) as (rows, columns, inputs, outputs)."""
+    view = kernel.transpose(2, 3, 1, 0)
+    result = np.empty(view.shape, view.dtype)
+    # In blocks that stay in the cache: VGG's fc6 is 400 MB.
+    for start in range(0, len(kernel), _TRANSPOSE_BLOCK):
+        result[..., start : start + _TRANSPOSE_BLOCK] = view[..., start : start + _TRANSPOSE_BLOCK]
+    return result

@@ -1,0 +1,78 @@
+"""Finding a backbone's weights: in a file, in a folder, or on huggingface.co."""
+
+import os
+import shutil
+from collections.abc import Iterable
+from pathlib import Path
+
+from jaxcovid.errors import JaxcovidError
+from jaxcovid.nets.catalogue import architecture
+
+_HUB_FILE = "model.safetensors"
+_HUB_TIMEOUT_SECONDS = 10
+
+
+def find_weights(name: str, weights: str | Path | None = None) -> Path | None:
+    """The safetensors file of a backbone, or None for one that is untrained.
+
+    `weights`, or else `$JAXCOVID_WEIGHTS`, names the file or a folder made by `fetch_weights`.
+    """
+    repository = architecture(name).repository
+    if weights and not Path(weights).expanduser().is_dir():
+        return _existing(name, Path(weights).expanduser())
+    if repository is None:
+        return None
+    if folder := weights or os.environ.get("JAXCOVID_WEIGHTS"):
+        return _existing(name, _file_in(folder, name))
+    return _from_hub(name, repository)
+
+
+def fetch_weights(names: Iterable[str], folder: str | Path) -> list[Path]:
+    """Copy pretrained weights into a folder that can be carried to a machine with no network."""
+    repositories = {name: architecture(name).repository for name in names}
+    files = []
+    for name, repository in repositories.items():
+        if repository is None:
+            continue
+        file = _file_in(folder, name)
+        # An interrupted copy must not pass for the weights.
+        partial = file.with_suffix(".partial")
+        try:
+            file.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(_from_hub(name, repository), partial)
+            partial.replace(file)
+        except OSError as error:
+            raise JaxcovidError(f"Cannot write {file} ({error.strerror}); choose another folder.") from error
+        files.append(file)
+    return files
+
+
+def _file_in(folder: str | Path, name: str) -> Path:
+    return Path(folder).expanduser() / f"{name}.safetensors"
+
+
+def _existing(name: str, file: Path) -> Path:
+    if not file.is_file():
+        raise JaxcovidError(
+            f"The weights of {name} are not at {file}; give a safetensors file, "
+            "or a folder that `jaxcovid weights fetch` has put them in."
+        )
+    return file
+
+
+def _from_hub(name: str, repository: str) -> Path:
+    import huggingface_hub as hub
+
+    cached = hub.try_to_load_from_cache(repository, _HUB_FILE)
+    if isinstance(cached, str):
+        return Path(cached)
+    try:
+        # The download itself retries for a long time, so ask once whether the file can be had.
+        hub.get_hf_file_metadata(hub.hf_hub_url(repository, _HUB_FILE), timeout=_HUB_TIMEOUT_SECONDS)
+        return Path(hub.hf_hub_download(repository, _HUB_FILE))
+    except Exception as error:  # The hub's errors and those of its HTTP client share no other base.
+        raise JaxcovidError(
+            f"Cannot download the weights of {name} from huggingface.co/{repository} "
+            f"({type(error).__name__}); run `jaxcovid weights fetch` on a machine that can, "
+            "and name its folder with --weights or $JAXCOVID_WEIGHTS."
+        ) from error
