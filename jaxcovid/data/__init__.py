@@ -1,0 +1,5 @@
+"""Files to pixels, and folders and sheets to one table. The names in `__init__.pyi` load on first use."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,0 +1,9 @@
+from .dataset import Dataset as Dataset
+from .duplicates import matches as matches
+from .files import LeftOut as LeftOut
+from .files import find_images as find_images
+from .images import read_image as read_image
+from .loading import load_dataset as load_dataset
+from .options import DataOptions as DataOptions
+from .picture import ImageError as ImageError
+from .pictures import Pictures as Pictures

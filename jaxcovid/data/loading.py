@@ -1,0 +1,176 @@
+"""From a folder or a sheet to a `Dataset`: list, select, check, decode, group."""
+
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..errors import DataError
+from .columns import FILE_COLUMNS, HEADERS, folded, listed, one_spelling, sex_named, view_named, years
+from .dataset import Dataset
+from .duplicates import duplicate_pairs, fingerprints
+from .exports import TAG, choose_studies
+from .files import LeftOut
+from .groups import components, same_value, sets_of_copies
+from .listing import FINDING, Listing, identifiers, patients_in_paths, read_headers
+from .manifests import NO_FILE
+from .options import DataOptions
+from .pictures import Pictures, Progress
+from .selection import apply_filters, choose_classes, leave_out_other_views
+from .sources import list_source
+
+_ALWAYS = ("path", "label", "patient", "split", "fold")
+_FROM_TAGS = ("view", "modality", "sex", "age", "manufacturer", "station")
+_SPELLINGS = {"view": view_named, "sex": sex_named, "age": years}
+_MOST_LISTED = 200
+
+
+def load_dataset(
+    source: str | Path, *, size: int = 224, progress: Progress | None = None, **options: Any
+) -> Dataset:
+    """Read a labelled set of images, check every file, and find its duplicates.
+
+    Args:
+        source: A folder per class, a sheet, a public data set as downloaded, or the result of `build_tfds`.
+        size: The side of the working copies.
+        progress: Called with the number of images decoded so far, and their total.
+        **options: The fields of `DataOptions`.
+
+    Raises:
+        DataError: If the data is ambiguous or a file is unreadable. The message says what to do.
+    """
+    chosen = DataOptions(**options)
+    listing = list_source(Path(source).expanduser(), chosen)
+    _select(listing, chosen)
+    mentions = listing.table
+    _one_row_per_file(listing)
+    pictures = _decode(listing, Pictures(listing.table.path, size, chosen.ct_window), chosen, progress)
+    return _assemble(listing, mentions, pictures)
+
+
+def _select(listing: Listing, options: DataOptions) -> None:
+    """Settle which rows are used, and their labels, opening no more files than that takes."""
+    listing.table = listing.table.assign(label=one_spelling(listing.table.label))
+    waiting = apply_filters(listing, options.where, final=False)
+    if "_missing" in listing.table:
+        absent = listing.table[listing.table["_missing"]]
+        listing.table = listing.table[~listing.table["_missing"]]
+        _check_missing(listing, absent, options)
+    _add_tags(listing, options)
+    apply_filters(listing, waiting)
+    leave_out_other_views(listing, options)
+    if listing.key == "patient":
+        choose_studies(listing, options.studies)
+    if len(listing.table):
+        choose_classes(listing, options)
+    if len(unlabelled := listing.table[listing.table.label == ""]):
+        raise DataError(
+            f"There is no label in {listing.locate(unlabelled)}; fill it in, or pass over such rows "
+            "with --where 'label!='."
+        )
+
+
+def _check_missing(listing: Listing, absent: pd.DataFrame, options: DataOptions) -> None:
+    if len(absent) and (listing.table.empty or not options.skip_unreadable):
+        raise DataError(
+            f"There is no file for {listing.locate(absent)} ({listed(absent.path.replace('', 'an empty cell'), 3)}); "
+            "correct the path, name the images' folder with --images, or go on with --skip-unreadable."
+        )
+    listing.left_out += [LeftOut(path, NO_FILE) for path in absent.path]
+
+
+def _add_tags(listing: Listing, options: DataOptions) -> None:
+    """Fill in from the paths and the DICOM headers what the sheet does not say."""
+    if listing.key is None:  # An export's headers were read for the join.
+        tags = read_headers(listing)
+        listing.table = listing.table.join(tags.add_prefix(TAG))
+    if options.patient_pattern and (listing.text("patient") == "").any():
+        listing.fill("patient", patients_in_paths(listing, options.patient_pattern))
+    listing.fill("patient", identifiers(listing.text(TAG + "patient")))
+    for column in _FROM_TAGS:
+        if TAG + column in listing.table:
+            listing.fill(column, listing.table[TAG + column])
+
+
+def _one_row_per_file(listing: Listing) -> None:
+    table = listing.table
+    repeated = table[table.path.duplicated(keep=False)]
+    for column in ["label", *(column for column in table if column.startswith(FINDING))]:
+        if len(torn := repeated[repeated.groupby("path")[column].transform("nunique") > 1]):
+            raise DataError(
+                f"One image has two labels in {listing.locate(torn)} ({listed(torn.path, 3)}); "
+                "keep one row for each image."
+            )
+    # An image listed for both training and testing is a training image.
+    order = listing.text("split").map({"val": 1, "test": 2}).fillna(0).sort_values(kind="stable").index
+    listing.leave_out(table.path[order].duplicated()[table.index], "a repeated row")
+
+
+def _decode(
+    listing: Listing, pictures: Pictures, options: DataOptions, progress: Progress | None
+) -> Pictures:
+    problems = pictures.problems(progress)
+    unreadable = sorted(
+        {*listing.unreadable, *(LeftOut(pictures.paths[i], why) for i, why in problems.items())}
+    )
+    readable = ~np.isin(np.arange(len(pictures)), list(problems))
+    if unreadable and not (options.skip_unreadable and readable.any()):
+        lines = [f"\n  {path}: {reason}" for path, reason in unreadable[:_MOST_LISTED]]
+        more = f"\n  and {len(unreadable) - _MOST_LISTED:,} more" * (len(unreadable) > _MOST_LISTED)
+        count = "1 file" if len(unreadable) == 1 else f"{len(unreadable):,} files"
+        remedy = "mend or remove them" + ", or go on with --skip-unreadable" * bool(readable.any())
+        raise DataError(f"{count} cannot be read; {remedy}:{''.join(lines)}{more}")
+    if not readable.any():
+        reasons = Counter(reason for _, reason in listing.left_out)
+        raise DataError(
+            f"No image in {listing.source} is left ({listed(f'{n}: {r}' for r, n in reasons.items())})."
+        )
+    listing.left_out += unreadable
+    listing.table = listing.table[readable].reset_index(drop=True)
+    return pictures.subset(readable)
+
+
+def _groups(table: pd.DataFrame, mentions: pd.DataFrame, copies: np.ndarray) -> np.ndarray:
+    """Join copies, and images of one patient or study. A file listed twice joins both its rows' patients."""
+    rows = mentions.path.map(pd.Series(table.index, table.path)).dropna().astype(int)
+    ties = [mentions[column] for column in ("patient", "_visit") if column in mentions]
+    if TAG + "study" in mentions:
+        ties.append(identifiers(mentions[TAG + "study"]))
+    pairs = [same_value(rows, map(folded, values[rows.index])) for values in ties]
+    return components(len(table), np.concatenate([copies, *pairs]))
+
+
+def _assemble(listing: Listing, mentions: pd.DataFrame, pictures: Pictures) -> Dataset:
+    rows = listing.table
+    prints = fingerprints(pictures)
+    copies = duplicate_pairs(prints)
+    columns = {column: listing.text(column) for column in _ALWAYS}
+    columns["group"] = _groups(rows, mentions, copies)
+    columns |= pd.DataFrame(pictures.properties()).to_dict("series")
+    columns |= {
+        column: rows[column].astype(columns[column].dtype) for column in FILE_COLUMNS if column in rows
+    }
+    for column in HEADERS:
+        if column not in _ALWAYS and (listing.text(column) != "").any():
+            columns[column] = (
+                rows[column].map(_SPELLINGS[column]) if column in _SPELLINGS else one_spelling(rows[column])
+            )
+    columns |= {
+        name: rows[name] for name in rows if name not in (*HEADERS, *columns) and not name.startswith("_")
+    }
+    findings = {
+        column.removeprefix(FINDING): rows[column].map({"1": 1.0, "0": 0.0})
+        for column in rows
+        if column.startswith(FINDING)
+    }
+    return Dataset(
+        pd.DataFrame(columns),
+        pictures,
+        pd.DataFrame(findings) if findings else None,
+        sets_of_copies(len(rows), copies),
+        listing.left_out,
+        listing.layout,
+        prints,
+    )

@@ -1,0 +1,97 @@
+"""PNG, JPEG, TIFF and the other ordinary picture formats."""
+
+from pathlib import Path
+
+import numpy as np
+from PIL import ExifTags, Image, ImageOps
+
+from .picture import (
+    SEVERAL_FRAMES,
+    TOO_LARGE,
+    ImageError,
+    Picture,
+    Window,
+    check_size,
+    describe_mode,
+    luma,
+    reduction_for,
+    sample,
+    tabulate,
+    unit_range,
+    windowed,
+)
+
+_PNG_BIT_DEPTH = 24  # The offset of that byte in the file.
+
+
+def read_raster(path: Path, kind: str, window: Window | None, size: int | None) -> Picture:
+    """Decode a file of a format that Pillow knows as `kind`; a JPEG only as finely as `size` needs."""
+    if kind == "TIFF" and (picture := _deep_tiff(path, window)):
+        return picture
+    with path.open("rb") as file:
+        deep_png = kind == "PNG" and file.read(_PNG_BIT_DEPTH + 1)[-1] == 16
+        try:
+            image = Image.open(file, formats=[kind])
+        except Image.DecompressionBombError:
+            raise ImageError(TOO_LARGE) from None
+        check_size(*image.size)
+        # A camera's JPEG and a TIFF may carry previews as further frames.
+        if kind not in ("JPEG", "TIFF") and getattr(image, "is_animated", False):
+            raise ImageError(SEVERAL_FRAMES)
+        if deep_png and image.mode != "I;16":
+            import imagecodecs  # Pillow keeps only the top 8 bits of 16-bit colour.
+
+            return _deep(imagecodecs.png_decode(path.read_bytes()), _orientation(image), kind, window)
+        if image.mode.startswith(("I", "F")):
+            return _deep(np.asarray(image), _orientation(image), kind, window)
+        return _eight_bit(image, kind, size)
+
+
+def _orientation(image: Image.Image) -> int:
+    return image.getexif().get(ExifTags.Base.Orientation, 1)
+
+
+def _eight_bit(image: Image.Image, kind: str, size: int | None) -> Picture:
+    named = {"P": "palette 8-bit", "CMYK": "CMYK 8-bit", "1": "grey 1-bit"}
+    mode = named.get(image.mode) or describe_mode(len(image.getbands()), 8)
+    if _orientation(image) != 1:
+        ImageOps.exif_transpose(image, in_place=True)
+    (width, height), reduction = image.size, 1
+    if kind == "JPEG":
+        factor = reduction_for(width, height, size) if size else 1
+        if image.draft("L", (width // factor, height // factor)):
+            reduction = round(width / image.width)
+    if image.mode != "L":
+        image.info.pop("transparency", None)
+        image = image.getchannel("L") if image.mode == "LAB" else image.convert("L")
+    return Picture(np.asarray(image), None, width, height, kind, mode, reduction)
+
+
+def _deep_tiff(path: Path, window: Window | None) -> Picture | None:
+    """A TIFF of more than 8 bits. Pillow cannot open some of these, and shows others inverted."""
+    import tifffile
+
+    with tifffile.TiffFile(path) as tiff:
+        page = tiff.pages.first
+        check_size(page.imagewidth, page.imagelength)
+        others = (other for other in tiff.pages[1:] if other.shape == page.shape)
+        if tiff.series[0].size > page.size or page.imagedepth > 1 or page.samplesperpixel > 4 or any(others):
+            raise ImageError(SEVERAL_FRAMES)
+        if page.bitspersample <= 8:
+            return None
+        pixels = np.moveaxis(page.asarray(), 0, -1) if page.axes == "SYX" else page.asarray()
+        inverted = page.photometric == tifffile.PHOTOMETRIC.MINISWHITE
+        return _deep(pixels, page.tags.valueof("Orientation", 1), "TIFF", window, inverted)
+
+
+def _deep(pixels: np.ndarray, turn: int, kind: str, window: Window | None, inverted: bool = False) -> Picture:
+    mode = describe_mode(pixels.shape[2] if pixels.ndim == 3 else 1, 8 * pixels.itemsize)
+    levels, values = tabulate(luma(pixels) if pixels.ndim == 3 else pixels)
+    seen = values[sample(levels)]
+    # Air is -1000 HU; scanners fill the corners with as little as -3024, and bone stays under 3072.
+    hounsfield = -3100 <= seen.min() <= -900 and np.mean(abs(seen + 950) < 150) > 0.15 and seen.max() < 4000
+    tones = windowed(values, window) if hounsfield else unit_range(values, seen)
+    # EXIF orientations 5 to 8 swap the axes; the rest is mirroring.
+    levels = levels.T if turn in (5, 6, 7, 8) else levels
+    levels = levels[:: -1 if turn in (3, 4, 7, 8) else 1, :: -1 if turn in (2, 3, 6, 7) else 1]
+    return Picture(levels, 1 - tones if inverted else tones, levels.shape[1], levels.shape[0], kind, mode)

@@ -1,0 +1,72 @@
+"""A TensorFlow Datasets folder as a source of data."""
+
+import hashlib
+import json
+import tempfile
+from pathlib import Path
+from types import ModuleType
+
+import pandas as pd
+
+from ..errors import DataError, JaxcovidError
+from ..folders import cache_folder
+from .listing import FINDING, Listing
+from .options import DataOptions
+
+
+def import_tfds() -> ModuleType:
+    try:
+        import array_record  # noqa: F401
+        import tensorflow_datasets
+    except ImportError:
+        raise JaxcovidError(
+            "TFDS data sets need the array-record package, which has no build for this system; "
+            "use the images' own folder or sheet instead."
+        ) from None
+    return tensorflow_datasets
+
+
+def versions(folder: Path) -> list[Path]:
+    """The finished versions of the data set in `folder`, oldest first."""
+    found = [info.parent for info in folder.glob("*.*.*/dataset_info.json")]
+    numbered = [path for path in found if path.name.replace(".", "").isdecimal()]
+    return sorted(numbered, key=lambda path: [int(part) for part in path.name.split(".")])
+
+
+def from_tfds(folder: Path, options: DataOptions) -> Listing | None:
+    """List the newest version of a set from `build_tfds`, with its pictures unpacked into the cache."""
+    found = [folder] if (folder / "dataset_info.json").is_file() else versions(folder)
+    if not found:
+        return None
+    tfds = import_tfds()
+    cache, rows = cache_folder("tfds"), []
+    try:
+        builder = tfds.builder_from_directory(found[-1])
+        features = builder.info.features
+        for split in builder.info.splits:
+            source = builder.as_data_source(split, deserialize_method="deserialize_no_decode")
+            for record in source:
+                row = json.loads(record["columns"])
+                row["path"] = _unpack(record["image"], cache, record["name"].decode())
+                row["label"] = features["label"].int2str(int(record["label"]))
+                row["_visit"] = str(record["group"])
+                for name, value in record.get("findings", {}).items():
+                    row[FINDING + name] = {1: "1", 0: "0"}.get(value, "")
+                rows.append((int(record["row"]), row))
+    except OSError as error:
+        raise DataError(f"Cannot unpack {found[-1]} into {cache}: {error.strerror or error}.") from error
+    except Exception as error:  # TFDS, protobuf and ArrayRecord each have their own errors.
+        raise DataError(f"{found[-1]} is damaged, or not from `jaxcovid tfds`; build it again.") from error
+    table = pd.DataFrame([row for _, row in sorted(rows, key=lambda pair: pair[0])], dtype=str)
+    return Listing(found[-1], cache, f"version {found[-1].name} of a TFDS data set", table)
+
+
+def _unpack(png: bytes, cache: Path, name: str) -> str:
+    """Write a picture where nothing else can be: its folder is named for its content."""
+    path = cache / hashlib.sha256(png).hexdigest()[:24] / Path(name).name
+    if not (path.is_file() and path.read_bytes() == png):
+        path.parent.mkdir(exist_ok=True)
+        with tempfile.NamedTemporaryFile(dir=path.parent, prefix=".", delete=False) as file:
+            file.write(png)
+        Path(file.name).replace(path)
+    return str(path)
