@@ -23,7 +23,7 @@ class Backbone(nnx.Module):
         if stop < start:
             raise UsageError(f"Stage {until!r} comes before {after!r}; give the two in the other order.")
         names = self.names[start:stop]
-        return Backbone(names, [self.stages[name] for name in names])
+        return type(self)(names, [self.stages[name] for name in names])
 
     def activations(self, x: Maps) -> dict[str, Maps]:
         """The output of every stage. Under `jit`, those that nothing uses are never computed."""

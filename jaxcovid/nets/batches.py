@@ -1,6 +1,7 @@
 """Running a compiled function over a stream of batches, on every core or every accelerator."""
 
 import functools
+import itertools
 import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -9,31 +10,79 @@ from typing import Any
 
 import jax
 import numpy as np
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+
+from jaxcovid.nets.arithmetic.windows import on_cpu
 
 Batch = tuple[np.ndarray, ...]
 
+_CPU_CHUNK = 4
 _ACCELERATOR_CHUNK = 32
+# Chunks handed to each worker before the first result is awaited: the input is read while they run.
+_CHUNKS_AHEAD = 8
 
 
 def run_batches(function: Callable[..., Any], state: Any, batches: Iterable[Batch]) -> Iterator[Any]:
-    """Yield `function(state, *batch)` as NumPy arrays for each batch, in order."""
+    """Yield `function(state, *batch)` for each batch, in order, as NumPy arrays.
+
+    `function` must treat each row on its own, and give a pytree of arrays with one row for each. The rows
+    are regrouped into chunks of one size, so it compiles once whatever the lengths of the batches.
+    """
+    lengths: deque[int] = deque()
+
+    def rows() -> Iterator[Batch]:
+        for batch in batches:
+            lengths.append(len(batch[0]))
+            # An empty batch borrows a row of zeros, to learn the shapes of its empty results.
+            filled = batch if len(batch[0]) else [np.zeros((1, *a.shape[1:]), a.dtype) for a in batch]
+            yield from zip(*filled, strict=True)
+
+    results = _run_rows(function, state, rows())
+    for first in results:
+        length = lengths.popleft()
+        rest = itertools.islice(results, max(length - 1, 0))
+        yield jax.tree.map(lambda *parts: np.stack(parts)[:length], first, *rest)  # noqa: B023
+
+
+def _run_rows(function: Callable[..., Any], state: Any, rows: Iterator[Batch]) -> Iterator[Any]:
     leaves, structure = jax.tree.flatten(state)
     program = _program(function, structure)
-    leaves = jax.device_put(leaves)
-    cores = len(os.sched_getaffinity(0))
+    devices = jax.local_devices()[:1] if on_cpu() else jax.local_devices()
+    # On a CPU each core runs chunks of its own, which stay in its cache and never wait for another core.
+    workers, size = (_cores(), _CPU_CHUNK) if on_cpu() else (2, _ACCELERATOR_CHUNK * len(devices))
+    mesh = Mesh(np.array(devices), "rows")
+    leaves = jax.device_put(leaves, NamedSharding(mesh, PartitionSpec()))
 
-    def run(*chunk: np.ndarray) -> Any:
-        return jax.device_get(program(leaves, *chunk))
+    def run(chunk: list[Batch]) -> list[Any]:
+        padded = chunk + chunk[-1:] * (size - len(chunk))
+        arrays = [np.stack(column) for column in zip(*padded, strict=True)]
+        output = jax.device_get(
+            program(leaves, *jax.device_put(arrays, NamedSharding(mesh, PartitionSpec("rows"))))
+        )
+        return [jax.tree.map(lambda array: array[i], output) for i in range(len(chunk))]  # noqa: B023
 
-    with ThreadPoolExecutor(cores) as pool:
-        for batch in batches:
-            first = [run(*(a[:1] for a in batch))]
-            parts = first + list(
-                pool.map(lambda i: run(*(a[i : i + 1] for a in batch)), range(1, len(batch[0])))
-            )
-            yield jax.tree.map(lambda *p: np.concatenate(p), *parts)
+    opening = list(itertools.islice(rows, size))
+    if on_cpu() and len(opening) < size:
+        size = 1
+    rows = itertools.chain(opening, rows)
+    pool = ThreadPoolExecutor(workers)
+    running: deque[Future[list[Any]]] = deque()
+    try:
+        while chunk := list(itertools.islice(rows, size)):
+            running.append(pool.submit(run, chunk))
+            if len(running) > workers * _CHUNKS_AHEAD:
+                yield from running.popleft().result()
+        while running:
+            yield from running.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 @functools.lru_cache(maxsize=16)
 def _program(function: Callable[..., Any], structure: Any) -> Callable[..., Any]:
+    """`function` on the leaves of its state: flattening hundreds of NNX variables on each call is slow."""
     return jax.jit(lambda leaves, *chunk: function(jax.tree.unflatten(structure, leaves), *chunk))

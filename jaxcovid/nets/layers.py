@@ -49,9 +49,12 @@ class Conv(nnx.Module):
         self.source = source
         self.kernel = nnx.Param(_blank(*shape) if rngs is None else he_normal(_generator(rngs), shape))
         self.bias = nnx.Param(np.zeros(out_channels, np.float32)) if bias else None
+        # The kernel as Winograd's algorithm takes it, once `for_inference` has worked that out.
+        self.spectrum: nnx.Variable | None = None
 
     def __call__(self, x: Maps) -> Maps:
-        y = convolve(x, self.kernel.get_value().astype(x.dtype), self.stride, self.padding)
+        spectrum = None if self.spectrum is None else self.spectrum.get_value()
+        y = convolve(x, self.kernel.get_value().astype(x.dtype), self.stride, self.padding, spectrum)
         if self.bias is not None:
             y = y + self.bias.get_value().astype(x.dtype)
         return jax.nn.relu(y) if self.relu else y

@@ -1,0 +1,194 @@
+"""Inference and a training step, beside PyTorch (channels-last) and ONNX Runtime, on the same cores.
+
+The "matrix limit" is the time that large NumPy matrix products take to do as many multiplications as the
+network's direct convolutions. Winograd's algorithm does fewer, so jaxcovid can pass it.
+"""
+
+import multiprocessing
+import os
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from benchmarks.harness import BUILD, Row
+
+IMAGES, BATCH, SIZE, CLASSES = 32, 16, 224, 3
+MATRIX = 2048
+LEARNING_RATE = 1e-4
+TIMM_NAMES = {
+    "densenet121": "densenet121.tv_in1k",
+    "vgg16": "vgg16.tv_in1k",
+    "vgg19": "vgg19.tv_in1k",
+    "resnet50": "resnet50.a1_in1k",
+    "inception_v3": "inception_v3.tv_in1k",
+}
+# Both sides run VGG19 on made-up weights, which take as long as real ones.
+MADE_UP_VGG19 = BUILD / "weights" / "vgg19.safetensors"
+
+Work = Callable[[], object]
+_random = np.random.default_rng(0)
+
+
+def new_pixels(count: int) -> np.ndarray:
+    """Different on every call, so that no cache has seen them."""
+    return _random.integers(256, size=(count, SIZE, SIZE), dtype=np.uint8)
+
+
+def write_vgg19() -> None:
+    from safetensors.numpy import save_file
+
+    from jaxcovid.nets.loading import blank_backbone, timm_layout
+
+    tensors = {
+        key: _random.standard_normal(shape, np.float32) * np.float32(np.sqrt(2 / np.prod(shape[1:])))
+        for key, shape in timm_layout(blank_backbone("vgg19")).items()
+    }
+    MADE_UP_VGG19.parent.mkdir(parents=True, exist_ok=True)
+    save_file(tensors, MADE_UP_VGG19)
+
+
+def our_inference(name: str) -> Work:
+    import jaxcovid
+
+    if name == "vgg19":
+        os.environ["JAXCOVID_WEIGHTS"] = str(MADE_UP_VGG19.parent)
+    extractor = jaxcovid.FeatureExtractor(name, views="embedding", contrast="none").fit(new_pixels(1))
+    return lambda: extractor.transform(new_pixels(IMAGES))
+
+
+def timm_model(name: str, classes: int = 0) -> Any:
+    import timm
+    import torch
+    from safetensors.torch import load_file
+
+    model = timm.create_model(TIMM_NAMES[name], pretrained=name != "vgg19", num_classes=classes)
+    if name == "vgg19":
+        model.load_state_dict(load_file(MADE_UP_VGG19))
+    return model.eval().to(memory_format=torch.channels_last)
+
+
+def timm_input(name: str) -> Callable[[], np.ndarray]:
+    """A function that gives a new batch, standardised as the model expects, NCHW and channels-last."""
+    mean, deviation = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+    if name == "inception_v3":
+        mean = deviation = (0.5, 0.5, 0.5)
+
+    def batch() -> np.ndarray:
+        grey = new_pixels(BATCH) / np.float32(255)
+        return np.stack([(grey - m) / d for m, d in zip(mean, deviation, strict=True)], -1).transpose(
+            0, 3, 1, 2
+        )
+
+    return batch
+
+
+def torch_inference(name: str) -> Work:
+    import torch
+
+    model, batch = timm_model(name), timm_input(name)
+    return torch.inference_mode()(lambda: [model(torch.from_numpy(batch())) for _ in range(IMAGES // BATCH)])
+
+
+def export_onnx(name: str, file: Path) -> None:
+    import torch
+
+    model = timm_model(name).to(memory_format=torch.contiguous_format)
+    torch.onnx.export(model, (torch.zeros(BATCH, 3, SIZE, SIZE),), file, input_names=["x"], verbose=False)
+
+
+def onnx_inference(name: str) -> Work:
+    import onnxruntime
+
+    file = BUILD / f"{name}.onnx"
+    if not file.exists():
+        # In another process, to keep PyTorch out of this one's threads.
+        with multiprocessing.get_context("spawn").Pool(1) as pool:
+            pool.apply(export_onnx, (name, file))
+    session, batch = onnxruntime.InferenceSession(file), timm_input(name)
+    return lambda: [session.run(None, {"x": batch()}) for _ in range(IMAGES // BATCH)]
+
+
+def matrix_limit(name: str) -> Work:
+    import torch
+    from torch.utils.flop_counter import FlopCounterMode
+
+    model = timm_model(name)
+    with torch.no_grad(), FlopCounterMode(display=False) as counter:
+        model(torch.zeros(1, 3, SIZE, SIZE))
+    right = _random.standard_normal((MATRIX, MATRIX), np.float32)
+    left = _random.standard_normal(
+        (counter.get_total_flops() * BATCH // 4 // (2 * MATRIX**2), MATRIX), np.float32
+    )
+    result = np.empty_like(left)
+    return lambda: [np.matmul(left, right, out=result) for _ in range(4 * IMAGES // BATCH)]
+
+
+def our_training_step() -> Work:
+    import jax
+    import optax
+    from flax import nnx
+
+    from jaxcovid.nets import load_backbone
+
+    model = nnx.List([load_backbone("densenet121"), nnx.Linear(1024, CLASSES, rngs=nnx.Rngs(0))])
+    model.train()
+    graph, weights, statistics = nnx.split(model, nnx.Param, nnx.BatchStat)
+    optimiser = optax.adam(LEARNING_RATE)
+
+    def loss(weights: Any, statistics: Any, pixels: Any, labels: Any) -> Any:
+        backbone, head = merged = nnx.merge(graph, weights, statistics, copy=True)
+        logits = head(backbone(pixels[..., None] / 255).mean((1, 2)))
+        losses = optax.softmax_cross_entropy_with_integer_labels(logits, labels)
+        return losses.mean(), nnx.state(merged, nnx.BatchStat)
+
+    @partial(jax.jit, donate_argnums=0)
+    def step(state: Any, pixels: Any, labels: Any) -> Any:
+        weights, statistics, moments = state
+        gradients, statistics = jax.grad(loss, has_aux=True)(weights, statistics, pixels, labels)
+        updates, moments = optimiser.update(gradients, moments)
+        return optax.apply_updates(weights, updates), statistics, moments
+
+    state = jax.device_put((weights, statistics, optimiser.init(weights)))
+
+    def work() -> None:
+        nonlocal state
+        state = jax.block_until_ready(step(state, new_pixels(BATCH), _random.integers(CLASSES, size=BATCH)))
+
+    return work
+
+
+def torch_training_step() -> Work:
+    import torch
+
+    model, batch = timm_model("densenet121", CLASSES).train(), timm_input("densenet121")
+    optimiser = torch.optim.Adam(model.parameters(), LEARNING_RATE)
+
+    def work() -> None:
+        optimiser.zero_grad()
+        logits = model(torch.from_numpy(batch()))
+        torch.nn.functional.cross_entropy(logits, torch.randint(CLASSES, (BATCH,))).backward()
+        optimiser.step()
+
+    return work
+
+
+ROWS = [
+    *(
+        Row(
+            f"{name} inference, {IMAGES} images",
+            partial(our_inference, name),
+            {
+                "PyTorch": partial(torch_inference, name),
+                "ONNX Runtime": partial(onnx_inference, name),
+                "matrix limit": partial(matrix_limit, name),
+            },
+            repeats=2,
+            prepare=write_vgg19 if name == "vgg19" else None,
+        )
+        for name in TIMM_NAMES
+    ),
+    Row(f"densenet121 training step, {BATCH} images", our_training_step, {"PyTorch": torch_training_step}),
+]

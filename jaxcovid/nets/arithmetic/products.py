@@ -1,0 +1,15 @@
+"""Matrix products in the forms that XLA runs fastest on a CPU."""
+
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, Float
+
+
+def inner_products(
+    a: Float[Array, "*batch rows m"], b: Float[Array, "*batch rows n"]
+) -> Float[Array, "*batch m n"]:
+    """a' b, which is up to twice as fast with the narrower matrix on the left."""
+    if a.shape[-1] <= b.shape[-1]:
+        return jnp.einsum("...rm,...rn->...mn", a, b)
+    # Without the barrier, XLA would swap them back to save the transpose.
+    return lax.optimization_barrier(inner_products(b, a)).mT

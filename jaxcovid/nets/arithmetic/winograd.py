@@ -1,0 +1,89 @@
+"""Winograd's F(4x4, 3x3) convolution (Lavin and Gray 2016): a quarter of the multiplications.
+
+Each 6x6 tile d of the input and each kernel g give a 4x4 tile of the output,
+
+    y = A' [(G g G') * (B' d B)] A,
+
+where the sum over input channels turns the 36 elementwise products into one batched matrix product.
+"""
+
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jaxtyping import Array, Float
+
+from jaxcovid.nets.arithmetic.products import inner_products
+from jaxcovid.nets.arithmetic.windows import Kernel, Maps, Pair, output_size, pad, total
+
+TILE = 4
+POINTS = 6
+
+Spectrum = Float[Array, "36 inputs outputs"]
+
+_B = np.array(
+    [
+        [4, 0, -5, 0, 1, 0],
+        [0, -4, -4, 1, 1, 0],
+        [0, 4, -4, -1, 1, 0],
+        [0, -2, -1, 2, 1, 0],
+        [0, 2, -1, -2, 1, 0],
+        [0, 4, 0, -5, 0, 1],
+    ]
+).T
+_G = np.array([[6, 0, 0], [-4, -4, -4], [-4, 4, -4], [1, 2, 4], [1, -2, 4], [0, 0, 24]]) / 24
+_A = np.array([[1, 1, 1, 1, 1, 0], [0, 1, -1, 2, -2, 0], [0, 1, 1, 4, 4, 0], [0, 1, -1, 8, -8, 1]]).T
+_GG = np.kron(_G, _G).astype(np.float32)
+
+
+def tile_counts(size: Pair) -> Pair:
+    return -(-size[0] // TILE), -(-size[1] // TILE)
+
+
+def transform_kernel(kernel: Any) -> Spectrum:
+    """G g G'. A NumPy kernel gives a NumPy result."""
+    return (_GG @ kernel.reshape(9, -1)).reshape(-1, *kernel.shape[2:])
+
+
+def convolve(x: Maps, spectrum: Spectrum, padding: Pair) -> Maps:
+    size = output_size(x.shape, (3, 3), 1, padding)
+    rows, columns = tile_counts(size)
+    products = _transform_input(x, padding, rows, columns) @ spectrum
+    down = _mix(_A.T, list(products.reshape(POINTS, POINTS, len(x), rows, columns, -1)), axis=3)
+    y = _mix(_A.T, list(down), axis=4)
+    return y.reshape(len(x), rows * TILE, columns * TILE, -1)[:, : size[0], : size[1]]
+
+
+def kernel_gradient(x: Maps, dy: Maps, padding: Pair) -> Kernel:
+    """G' [sum over tiles of (A dy A') * (B' d B)] G."""
+    rows, columns = tile_counts((dy.shape[1], dy.shape[2]))
+    dy = pad(dy, (0, rows * TILE - dy.shape[1]), (0, columns * TILE - dy.shape[2]))
+    spectrum = inner_products(
+        _transform_input(x, padding, rows, columns), _transform_tiles(_A, dy, rows, columns)
+    )
+    return (_GG.T @ spectrum.reshape(POINTS**2, -1)).reshape(3, 3, x.shape[3], dy.shape[3])
+
+
+def _transform_input(x: Maps, padding: Pair, rows: int, columns: int) -> Float[Array, "36 tiles inputs"]:
+    below, right = TILE * rows + 2 - x.shape[1] - padding[0], TILE * columns + 2 - x.shape[2] - padding[1]
+    return _transform_tiles(_B.T, pad(x, (padding[0], below), (padding[1], right)), rows, columns)
+
+
+def _transform_tiles(
+    matrix: np.ndarray, x: Maps, rows: int, columns: int
+) -> Float[Array, "36 tiles channels"]:
+    """matrix d matrix' for each tile d, one axis at a time."""
+
+    def lines(maps: Array, axis: int, count: int) -> list[Array]:
+        last = TILE * (count - 1) + 1
+        return [lax.slice_in_dim(maps, i, i + last, TILE, axis) for i in range(matrix.shape[1])]
+
+    down = _mix(matrix, lines(x, 1, rows), axis=0)
+    return _mix(matrix, lines(down, 3, columns), axis=1).reshape(POINTS**2, -1, x.shape[3])
+
+
+def _mix(matrix: np.ndarray, parts: list[Array], axis: int) -> Array:
+    """`matrix` times `parts`, along a new axis. Written out, its zeros cost nothing."""
+    rows = [[p if c == 1 else float(c) * p for c, p in zip(row, parts, strict=True) if c] for row in matrix]
+    return jnp.stack([total(terms) for terms in rows], axis)
