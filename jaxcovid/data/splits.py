@@ -35,12 +35,16 @@ class Fold:
 
 @dataclass(frozen=True)
 class Plan:
-    """The folds, and the test rows dropped because their group also trains. Its words are safe to share."""
+    """The folds, and the test rows dropped because their group also trains.
+
+    Its words are safe to share, except `key`, which gives the column's value behind each numbered fold.
+    """
 
     folds: list[Fold]
     leaked: Rows = field(default_factory=_no_rows)
     description: str = ""
     notes: list[str] = field(default_factory=list)
+    key: dict[str, str] = field(default_factory=dict)
 
 
 def plan_splits(
@@ -63,7 +67,7 @@ def plan_splits(
         raise DataError(f"Training needs at least two classes, and the data has {_class_counts(dataset)}.")
 
     if not asked:
-        return own_plan(dataset) or _stratified_plan(dataset, DEFAULT_FOLDS, seed)
+        return _own_plan(dataset) or _stratified_plan(dataset, DEFAULT_FOLDS, seed)
     if leave_out is not None:
         plan = _leave_out_plan(dataset, leave_out)
     elif holdout is not None:
@@ -76,7 +80,7 @@ def plan_splits(
     return plan
 
 
-def own_plan(dataset: "Dataset") -> Plan | None:
+def _own_plan(dataset: "Dataset") -> Plan | None:
     """The split that came with the data, if there is one."""
     tests = _own_tests(dataset)
     if not tests:
@@ -195,7 +199,8 @@ def _leave_out_plan(dataset: "Dataset", asked: str) -> Plan:
     if blank := int((values == "").sum()):
         notes.append(f"Images with no {column}, used for training only: {blank:,}.")
     description = f"cross-validation that holds out one {column} at a time"
-    return _without_leaks(np.asarray(dataset.groups), tests, np.zeros(len(values), bool), description, notes)
+    plan = _without_leaks(np.asarray(dataset.groups), tests, np.zeros(len(values), bool), description, notes)
+    return replace(plan, key={name: value for value, name in names.items()})
 
 
 def _leaks(groups: np.ndarray, tests: Iterable[Mask]) -> Rows:

@@ -1,0 +1,9 @@
+from .auditing import Audit as Audit
+from .auditing import audit as audit
+from .comparison import compare as compare
+from .findings import Finding as Finding
+from .findings import score_findings as score_findings
+from .metrics import score as score
+from .predictions import Predictions as Predictions
+from .predictions import worst_mistakes as worst_mistakes
+from .subgroups import aliases as aliases

@@ -1,0 +1,151 @@
+"""Paired differences between a run and another run, or another tool, on the same images."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from itertools import takewhile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from jaxtyping import Float, Int
+
+from ..data.columns import HEADERS, folded
+from ..data.sheets import read_sheet
+from ..errors import DataError
+from ..spreadsheet import plain_cell
+from ..wording import counted
+from .intervals import interval
+from .metrics import OVERALL, PER_CLASS, draw_scores
+from .predictions import Predictions
+
+Parts = tuple[str, ...]
+
+
+def compare(run_predictions_csv: Path, other_csv: Path, seed: int = 0) -> dict[str, Any]:
+    """Each score of the run, of the other, and the run's minus the other's, on the images that both have.
+
+    The other file needs `path`, and `predicted` or a `p_<class>` for each class. With two classes, one
+    class's probability is enough. Labels and groups are the run's.
+    """
+    run, sheet = Predictions.read(run_predictions_csv), _read(Path(other_csv))
+    ours, theirs = _match(run.paths, [plain_cell(path) for path in sheet["path"]], other_csv)
+    shared, labels, groups = sheet.iloc[theirs], run.labels[ours], run.groups[ours]
+    if (
+        "label" in shared
+        and (differ := _class_indices(shared, "label", run.classes, other_csv) != labels).any()
+    ):
+        raise DataError(
+            f"{other_csv} gives another label than the run to {counted(int(differ.sum()), 'image')}, such as "
+            f"{shared['path'].iloc[differ.argmax()]}: compare results on the same labels."
+        )
+    models = [(run.predicted[ours], run.probabilities[ours]), _answers(shared, run.classes, other_csv)]
+    alone = [draw_scores(labels, *answers, groups, seed) for answers in models]
+    paired = [draw_scores(labels, *answers, groups, seed, side=side) for side, answers in enumerate(models)]
+
+    def pair(name: str, *column: int) -> dict[str, Any]:
+        first, second, left, right = (draws[name][:, *column] for draws in (*alone, *paired))
+        return {"run": interval(first), "other": interval(second), "difference": interval(left - right)}
+
+    return {
+        "images": len(ours),
+        "groups": len(np.unique(groups)),
+        "only_in_run": len(run.paths) - len(ours),
+        "only_in_other": len(sheet) - len(ours),
+        **{name: pair(name) for name in OVERALL},
+        "per_class": {
+            label: {name.removeprefix("class_"): pair(name, index) for name in PER_CLASS}
+            for index, label in enumerate(run.classes)
+        },
+    }
+
+
+def _read(file: Path) -> pd.DataFrame:
+    sheet = read_sheet(file, ["predicted"])
+    if not (columns := sheet.find(HEADERS["path"])):
+        raise DataError(f"{file} has no path column: add one that names each image as the run does.")
+    return sheet.cells.assign(path=sheet.cells[columns[0]])
+
+
+def _key(name: str) -> str:
+    return folded(plain_cell(name))
+
+
+def _answers(
+    sheet: pd.DataFrame, classes: Sequence[str], file: Path
+) -> tuple[Int[np.ndarray, " images"], Float[np.ndarray, "images classes"]]:
+    """The other tool's decisions and scores. Scores that it did not give are NaN."""
+    scores = np.full((len(sheet), len(classes)), np.nan)
+    for index, name in enumerate(classes):
+        if column := next((key for key in (_key(f"p_{name}"), _key(name)) if key in sheet), None):
+            scores[:, index] = pd.to_numeric(sheet[column].str.replace(",", "."), errors="coerce")
+            if (bad := ~np.isfinite(scores[:, index])).any():
+                raise DataError(
+                    f"{file} has no number in {column} for {sheet['path'].iloc[bad.argmax()]}: "
+                    "fill it in, or remove the row."
+                )
+    given = ~np.isnan(scores[0])
+    are_probabilities = not ((scores < 0) | (scores > 1)).any()
+    if len(classes) == 2 and given.sum() == 1:
+        scores[:, ~given] = 1 - scores[:, given]
+        given |= are_probabilities  # a lone score on another scale has no known threshold
+    if not given.all() and "predicted" not in sheet:
+        wanted = ", ".join(f"p_{name}" for name in classes)
+        raise DataError(f"{file} does not say what was predicted: give it a predicted column, or {wanted}.")
+    if "predicted" in sheet:
+        return _class_indices(sheet, "predicted", classes, file), scores
+    return scores.argmax(axis=1), scores
+
+
+def _class_indices(sheet: pd.DataFrame, column: str, classes: Sequence[str], file: Path) -> np.ndarray:
+    index = {folded(name): position for position, name in enumerate(classes)}
+    if unknown := [name for name in sheet[column] if _key(name) not in index]:
+        raise DataError(
+            f"{file} has {unknown[0]!r} under {column}: use the run's class names, {', '.join(classes)}."
+        )
+    return np.array([index[_key(name)] for name in sheet[column]])
+
+
+def _match(ours: Sequence[str], theirs: Sequence[str], file: Path) -> tuple[np.ndarray, np.ndarray]:
+    """Positions of the same images on each side. Tools write paths from different starting folders."""
+    left, right = [_parts(path) for path in ours], [_parts(path) for path in theirs]
+    pairs = _same_endings(left, right) or _same_endings(
+        _below_shared_folder(left), _below_shared_folder(right)
+    )
+    if not pairs:
+        raise DataError(f"{file} names none of the run's images: write its paths like {ours[0]}.")
+    ours_at, theirs_at = np.array(sorted(pairs)).T
+    for paths, positions in ((theirs, theirs_at), (ours, ours_at)):
+        if (uses := np.bincount(positions)).max() > 1:
+            raise DataError(
+                f"{paths[uses.argmax()]} has more than one match between the run and {file}: "
+                "give each image one row, with enough of its folders to tell it apart."
+            )
+    return ours_at, theirs_at
+
+
+def _same_endings(left: list[Parts], right: list[Parts]) -> set[tuple[int, int]]:
+    """Each path with the longest of the other side's that it ends with; exact matches take precedence."""
+
+    def ends_with(longer: list[Parts], shorter: list[Parts]) -> list[tuple[int, int]]:
+        places = defaultdict(list)
+        for position, parts in enumerate(shorter):
+            places[parts].append(position)
+        exact, pairs = set(longer), []
+        for position, parts in enumerate(longer):
+            endings = [parts, *(parts[cut:] for cut in range(1, len(parts)) if parts[cut:] not in exact)]
+            found = next((places[ending] for ending in endings if ending in places), [])
+            pairs += [(position, other) for other in found[:2]]  # two are enough to show an ambiguity
+        return pairs
+
+    return {*ends_with(left, right), *((first, second) for second, first in ends_with(right, left))}
+
+
+def _parts(path: str) -> Parts:
+    return tuple(part for part in path.strip().replace("\\", "/").split("/") if part not in ("", ".", ".."))
+
+
+def _below_shared_folder(paths: list[Parts]) -> list[Parts]:
+    folders = zip(*(parts[:-1] for parts in paths), strict=False)
+    depth = len(list(takewhile(lambda names: len(set(names)) == 1, folders)))
+    return [parts[depth:] for parts in paths]

@@ -1,0 +1,109 @@
+"""Small classifiers that ask whether some clue predicts the label, and a test of whether that is luck.
+
+A reader does all the work that needs no labels once. It can then be cross-validated on hundreds of shuffled
+labellings at a time, which gives an exact test. The usual binomial test would raise too many false alarms,
+since cross-validated answers are not independent.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+from jaxtyping import Bool, Float, Int
+from scipy.linalg import cho_factor, cho_solve
+
+from ..data.splits import Rows
+
+Features = Float[np.ndarray, "samples features"]
+Labellings = Bool[np.ndarray, "samples labellings classes"]
+Folds = list[tuple[Rows, Rows]]
+Reader = Callable[[Labellings], Int[np.ndarray, "samples labellings"]]
+
+SHUFFLES = 2000
+_SHUFFLES_AT_ONCE = 100
+_RIDGE = 0.3
+_LEAST_VARIANCE = 0.01
+
+
+def smooth_reader(features: Features, folds: Folds) -> Reader:
+    """Kernel ridge regression on all features, with a Gaussian kernel and equal weight for each class."""
+    features = features - features.mean(axis=0)
+    lengths = (features**2).sum(axis=1)
+    distances = lengths[:, None] + lengths - 2 * features @ features.T
+    kernel = np.exp(-distances / max(distances.mean(), 1e-6)).astype(np.float32)
+    smoothers = []
+    for fit, held in folds:
+        gram = kernel[np.ix_(fit, fit)]
+        gram[np.diag_indices(len(fit))] += _RIDGE
+        factor = cho_factor(gram, overwrite_a=True, check_finite=False)
+        smoothers.append(cho_solve(factor, kernel[np.ix_(fit, held)], check_finite=False).T)
+
+    def read(is_class: Labellings) -> np.ndarray:
+        answers = np.empty(is_class.shape[:2], int)
+        for (fit, held), smoother in zip(folds, smoothers, strict=True):
+            prior = is_class[fit, 0].mean(axis=0, dtype=np.float32)
+            answers[held] = np.tensordot(smoother, is_class[fit] / prior - 1, 1).argmax(axis=-1)
+        return answers
+
+    return read
+
+
+def spot_reader(features: Features, folds: Folds) -> Reader:
+    """For each class, a Gaussian rule on the one feature that best sets it apart.
+
+    It finds a small mark, which the smooth reader loses among hundreds of features that do not matter.
+    """
+    features = standardised(features)
+
+    def read(is_class: Labellings) -> np.ndarray:
+        answers = np.empty(is_class.shape[:2], int)
+        flat = is_class.reshape(len(is_class), -1).astype(np.float32)
+        held_sums = [flat[held].T @ features[held] for _, held in folds]
+        all_sums = sum(held_sums)
+        for (fit, held), sums in zip(folds, held_sums, strict=True):
+            inside = flat[fit]
+            contrast = all_sums - sums - np.outer(inside.sum(axis=0), features[fit].mean(axis=0))
+            best = features[:, np.abs(contrast).argmax(axis=1)]
+            known, new = best[fit], best[held]
+            odds = _log_density(new, known, inside) - _log_density(new, known, 1 - inside)
+            answers[held] = odds.reshape(len(held), *is_class.shape[1:]).argmax(axis=-1)
+        return answers
+
+    return read
+
+
+def standardised(features: Features) -> Features:
+    """Zero mean and unit variance for each feature that varies."""
+    return ((features - features.mean(axis=0)) / np.maximum(features.std(axis=0), 1e-6)).astype(np.float32)
+
+
+def cross_validate(
+    reader: Reader, labels: Int[np.ndarray, "samples labellings"]
+) -> tuple[np.ndarray, np.ndarray]:
+    """The held-out answers, and their balanced accuracy, for each labelling."""
+    is_class = labels[..., None] == np.arange(labels.max() + 1)
+    answers = reader(is_class)
+    class_sizes = np.bincount(labels[:, 0])
+    return answers, ((answers == labels) / class_sizes[labels]).sum(axis=0) / len(class_sizes)
+
+
+def beats_luck(
+    reader: Reader, labels: Int[np.ndarray, " samples"], folds: Folds, risk: float, rng: np.random.Generator
+) -> bool:
+    """Whether the true labels are read better than all but a share `risk` of shuffled ones."""
+    observed, as_good = cross_validate(reader, labels[:, None])[1][0], 0
+    for _ in range(SHUFFLES // _SHUFFLES_AT_ONCE):
+        shuffled = np.repeat(labels[:, None], _SHUFFLES_AT_ONCE, axis=1)
+        # Shuffling within each fold keeps it stratified, as the true labels are.
+        for _, held in folds:
+            shuffled[held] = rng.permuted(shuffled[held], axis=0)
+        as_good += int((cross_validate(reader, shuffled)[1] >= observed - 1e-9).sum())
+        if (as_good + 1) / (SHUFFLES + 1) > risk:
+            return False
+    return True
+
+
+def _log_density(new: np.ndarray, known: np.ndarray, members: np.ndarray) -> np.ndarray:
+    count, kept = members.sum(axis=0), known * members
+    mean = kept.sum(axis=0) / count
+    variance = (kept * known).sum(axis=0) / count - mean**2 + _LEAST_VARIANCE
+    return -((new - mean) ** 2 / variance + np.log(variance)) / 2

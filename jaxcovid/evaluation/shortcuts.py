@@ -1,0 +1,151 @@
+"""How well the label can be told from clues that cannot be disease, and from a few plain baselines."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+from jaxtyping import Float
+
+from ..data.splits import Rows, inner_folds
+from .intervals import Interval, interval
+from .metrics import draw_scores
+from .readers import Features, beats_luck, cross_validate, smooth_reader, spot_reader, standardised
+from .subgroups import text
+
+if TYPE_CHECKING:
+    from ..data import Dataset
+
+SHORTCUTS = ("border", "file", "scanner", "source")
+TITLES = {
+    "border": "image border",
+    "file": "file properties",
+    "scanner": "scanner",
+    "source": "source or site",
+    "thumbnail": "thumbnail",
+    "age": "age",
+    "sex": "sex",
+    "view": "view",
+}
+FALSE_ALARM_RISK = 0.005
+FOLDS = 5
+MAX_SAMPLES = 1500
+# An alarm also needs a score this many times chance, so that large data sets raise none over trifles.
+LEAST_LIFT = 1.15
+
+_GRID, _RIM, _CORNER = 32, 3, 5
+_PICTURES_AT_ONCE = 256
+_COLUMNS = {
+    "scanner": ("manufacturer", "station"),
+    "source": ("source", "site"),
+    "sex": ("sex",),
+    "view": ("view",),
+}
+
+
+@dataclass(frozen=True)
+class Probe:
+    """One clue's cross-validated score. Only a clue in SHORTCUTS can raise an alarm."""
+
+    balanced_accuracy: Interval
+    chance: float
+    images: int
+    alarm: bool
+
+
+def probe_clues(dataset: "Dataset", seed: int) -> dict[str, Probe]:
+    """Score each clue that varies. There are none unless two classes have FOLDS groups each."""
+    rng = np.random.default_rng(seed)
+    rows = _sample(dataset, rng)
+    classes, labels = np.unique(np.asarray(dataset.labels)[rows], return_inverse=True)
+    if len(classes) < 2:
+        return {}
+    singles, chance = np.arange(len(rows)), 1 / len(classes)
+    folds = inner_folds(labels, singles, FOLDS, seed)
+
+    border, spots, thumbnail = _picture_clues(dataset, rows)
+    clues = {"border": border, "thumbnail": thumbnail, **_table_clues(dataset.table.iloc[rows])}
+    names = [name for name in TITLES if name in clues and (name == "border" or np.ptp(clues[name], 0).any())]
+    # The risk is shared among the shortcuts, and the border has two readers.
+    risk = FALSE_ALARM_RISK / (len(set(names) & set(SHORTCUTS)) + 1)
+
+    probes = {}
+    for name in names:
+        readers = [smooth_reader(clues[name], folds)]
+        if name == "border":
+            readers.append(spot_reader(spots, folds))
+        tries = [(*cross_validate(reader, labels[:, None]), reader) for reader in readers]
+        answers, (reached,), reader = max(tries, key=lambda attempt: attempt[1][0])
+        suspect = name in SHORTCUTS and reached >= LEAST_LIFT * chance
+        draws = draw_scores(labels, answers[:, 0], np.full((len(rows), len(classes)), np.nan), singles, seed)
+        alarm = bool(suspect and beats_luck(reader, labels, folds, risk, rng))
+        probes[name] = Probe(interval(draws["balanced_accuracy"]), chance, len(rows), alarm)
+    return probes
+
+
+def _sample(dataset: "Dataset", rng: np.random.Generator) -> Rows:
+    """One image of each group, so that all are independent; the largest classes are thinned to fit."""
+    shuffled = rng.permutation(len(dataset.table))
+    rows = rng.permutation(shuffled[np.unique(np.asarray(dataset.groups)[shuffled], return_index=True)[1]])
+    labels = np.asarray(dataset.labels)[rows]
+    members = sorted((rows[labels == label] for label in np.unique(labels)), key=len)
+    members = [of_class for of_class in members if len(of_class) >= FOLDS]
+    chosen: list[int] = []
+    for place, of_class in enumerate(members):
+        room = (MAX_SAMPLES - len(chosen)) // (len(members) - place)
+        chosen.extend(of_class[: max(room, FOLDS)])
+    return np.sort(np.array(chosen, int))
+
+
+def _picture_clues(dataset: "Dataset", rows: Rows) -> tuple[Features, Features, Features]:
+    """Brightness and texture of the outer tenth; single spots there and in the corners; a thumbnail."""
+    chunks = np.split(rows, range(_PICTURES_AT_ONCE, len(rows), _PICTURES_AT_ONCE))
+    mean, low, high = np.concatenate([_cells(dataset.pictures.take(chunk)[0]) for chunk in chunks], axis=1)
+    depth = np.minimum(np.arange(_GRID), np.arange(_GRID)[::-1])
+    rim = np.minimum.outer(depth, depth) < _RIM
+    corners = np.maximum.outer(depth, depth) < _CORNER
+    outside, spread = rim | corners, high - low
+
+    # A marker is seldom put in quite the same place twice, so each corner and side also counts as a whole.
+    before, after = np.arange(_GRID) < _CORNER, np.arange(_GRID) >= _GRID - _CORNER
+    bands = (before, ~before & ~after, after)
+    zones = [zone for down in bands for across in bands if (zone := np.outer(down, across) & outside).any()]
+    peaks = [plane[:, zone].max(axis=1) for plane in (high, low, -low, spread) for zone in zones]
+    spots = np.column_stack([mean[:, outside], high[:, outside], low[:, outside], spread[:, outside], *peaks])
+    border = standardised(np.hstack([mean[:, rim], np.log1p(spread[:, rim])]))
+    return border, spots, standardised(mean.reshape(len(rows), -1))
+
+
+def _cells(pictures: np.ndarray) -> Float[np.ndarray, "3 samples grid grid"]:
+    """The mean, least and greatest brightness in each cell of a grid."""
+    side = -(-pictures.shape[-1] // _GRID)
+    if pictures.shape[-1] % _GRID:
+        nearest = np.arange(side * _GRID) * pictures.shape[-1] // (side * _GRID)
+        pictures = pictures[:, nearest][:, :, nearest]
+    cells = pictures.reshape(-1, _GRID, side, _GRID, side).transpose(2, 4, 0, 1, 3)
+    cells = np.ascontiguousarray(cells).reshape(side * side, -1, _GRID, _GRID)
+    return np.stack([cells.mean(axis=0, dtype=np.float32), cells.min(axis=0), cells.max(axis=0)])
+
+
+def _table_clues(table: pd.DataFrame) -> dict[str, Features]:
+    def indicators(columns: tuple[str, ...]) -> Features:
+        values = {column: text(table, column) for column in columns}
+        return pd.get_dummies(pd.DataFrame(values)).to_numpy(np.float32)
+
+    clues = {
+        name: indicators(known)
+        for name, columns in _COLUMNS.items()
+        if (known := tuple(column for column in columns if column in table))
+    }
+    width, height, size = np.log(np.maximum(table[["width", "height", "bytes"]].to_numpy(float), 1)).T
+    # Disease changes a little how well a picture compresses. Only steps of a half or more tell of the file.
+    density = size - width - height
+    compression = np.round((density - np.median(density)) / np.log(1.5))
+    shape = standardised(np.column_stack([width, height, width - height]))
+    clues["file"] = np.column_stack([shape, compression, indicators(("format", "mode"))])
+    if "age" in table and np.isfinite(age := table["age"].to_numpy(float, na_value=np.nan)).any():
+        unknown = ~np.isfinite(age)
+        clues["age"] = standardised(
+            np.column_stack([np.where(unknown, np.median(age[~unknown]), age), unknown])
+        )
+    return clues

@@ -1,0 +1,66 @@
+"""How a result was made, and the paragraph that says so in a paper."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from ..wording import counted, listed, percent
+
+
+@dataclass(frozen=True)
+class About:
+    """What the report cannot see for itself. All of it is shown, so all of it must be safe to share.
+
+    `method` is a sentence or two on the recipe. Each of `curves` is one epoch, with the keys fold, stage,
+    epoch, loss, accuracy, validation_loss and validation_accuracy; a figure that was not taken is None.
+    """
+
+    title: str
+    recipe_name: str
+    method: str
+    seed: int
+    versions: dict[str, str]
+    synthetic: bool = False
+    operating_point: str | None = None
+    curves: list[dict[str, Any]] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+
+def methods_paragraph(metrics: dict[str, Any]) -> str:
+    """The data, the model, the evaluation, the audit and the software, in the past tense."""
+    about, audit, split = metrics["about"], metrics["audit"], metrics["split"]
+    classes = listed([f"{counts['images']:,} {name}" for name, counts in audit["classes"].items()])
+    group = "a patient's images and any duplicates of them"
+    if (unknown := audit["images_without_patient"]) == audit["images"]:
+        group = "an image and any duplicates of it, since patients were unknown"
+    elif unknown:
+        group += f" (the patient was unknown for {counted(unknown, 'image')})"
+    sentences = [
+        f"The data were {counted(audit['images'], 'synthetic image' if about['synthetic'] else 'image')} "
+        f"({classes}) in {counted(audit['groups'], 'group')}, a group being {group}.",
+        about["method"],
+    ]
+    if split is None:
+        sentences.append(f"The saved model was applied unchanged to {counted(metrics['images'], 'image')}.")
+    else:
+        sentences.append(
+            f"Performance was estimated by {split['description']}. No group was both trained and tested on, "
+            "and nothing was fitted or calibrated on test images."
+        )
+        if leaked := audit["leaked_images"]:
+            sentences.append(
+                f"The scores leave out {counted(leaked, 'test image')} whose group was also in training."
+            )
+    if about["operating_point"]:
+        sentences.append(f"The operating point ({about['operating_point']}) was set on training data.")
+    sentences.append(
+        "Each 95% interval comes from a Bayesian bootstrap over groups, with one imagined extra group so "
+        "that it stays valid near 100%."
+    )
+    if border := audit["probes"].get("border"):
+        sentences.append(
+            "As a check for shortcuts, a classifier given only the image border reached a balanced accuracy "
+            f"of {percent(border['balanced_accuracy']['value'])}, where chance is {percent(border['chance'])}."
+        )
+    software = listed([f"{name} {version}" for name, version in about["versions"].items()])
+    sentences.append(f"The software was {software}, with seed {about['seed']}.")
+    return " ".join(sentences)

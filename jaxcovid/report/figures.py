@@ -1,0 +1,187 @@
+"""The report's plots, each saved as SVG for the page and as PNG for a manuscript."""
+
+import warnings
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import matplotlib as mpl
+import matplotlib.style
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator, PercentFormatter
+from sklearn.metrics import precision_recall_curve, roc_curve
+
+from ..wording import printable, three_places
+
+if TYPE_CHECKING:
+    from ..evaluation import Predictions
+
+# Okabe and Ito's colours, which colour-blind readers can tell apart. Dashes take over when they run out.
+_COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#222222")
+_DASHES = ("-", "--", ":", "-.")
+_GUIDE: dict[str, Any] = {"color": "#98a2ad", "linewidth": 0.8, "linestyle": "--", "zorder": 1}
+_STYLE = {
+    "text.parse_math": False,  # a class's name may hold dollar signs
+    "svg.fonttype": "none",  # the browser then draws the text, in any script
+    "svg.hashsalt": "jaxcovid",  # the same results give the same file
+    "font.size": 9,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.edgecolor": "#5b6570",
+    "legend.frameon": False,
+    "legend.fontsize": 8.5,
+}
+_SIZE = (4.2, 3.6)
+_LONGEST_NAME = 22
+_NAMES_INSIDE_PLOT = 5
+
+
+def save_figures(folder: Path, metrics: dict[str, Any], predictions: "Predictions") -> dict[str, Path]:
+    """Draw each plot that these results allow, and give its SVG file by name."""
+    folder.mkdir(exist_ok=True)
+    files = {}
+    with mpl.style.context(["default", _STYLE]), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing from font|Matplotlib currently does not support")
+        for name, figure in _figures(metrics, predictions):
+            files[name] = folder / f"{name}.svg"
+            figure.savefig(folder / f"{name}.png", dpi=300, pil_kwargs={"compress_level": 3})
+            figure.set_layout_engine(None)  # the layout is now settled, and is half the cost of drawing
+            figure.savefig(files[name], metadata={"Date": None})
+    return files
+
+
+def _figures(metrics: dict[str, Any], predictions: "Predictions") -> Iterator[tuple[str, Figure]]:
+    yield "confusion", _confusion(metrics)
+    if metrics["auc"]["value"] is not None:
+        yield "roc", _roc(metrics, predictions)
+        yield "precision-recall", _precision_recall(predictions)
+    yield "calibration", _calibration(metrics["calibration"]["bins"])
+    if metrics["about"]["curves"]:
+        yield "training", _training(metrics["about"]["curves"])
+
+
+def _confusion(metrics: dict[str, Any]) -> Figure:
+    counts, names = np.array(metrics["confusion"]), [_short(name) for name in metrics["classes"]]
+    shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
+    scale = max(1, len(names) / 10)
+    figure = Figure((_SIZE[0] * scale, _SIZE[1] * scale), layout="constrained")
+    axes = figure.subplots()
+    edges = np.arange(len(names) + 1) - 0.5
+    axes.pcolormesh(edges, edges, shares, cmap="Blues", vmin=0, vmax=1.15, edgecolors="white", linewidth=1.5)
+    roomy = len(names) <= 6
+    for row, column in np.argwhere(roomy | (counts > 0)):
+        colour = "white" if shares[row, column] > 0.6 else "#1c2530"
+        words = f"{counts[row, column]:,}"
+        axes.text(column, row, words, ha="center", va="center", color=colour, size=11 if roomy else 7)
+    slanted = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"}
+    axes.set_xticks(range(len(names)), names, **(slanted if max(map(len, names)) * len(names) > 36 else {}))
+    axes.set_yticks(range(len(names)), names)
+    axes.set(xlabel="Predicted", ylabel="Label", ylim=(edges[-1], edges[0]))
+    axes.tick_params(length=0)
+    axes.spines[:].set_visible(False)
+    return figure
+
+
+def _roc(metrics: dict[str, Any], predictions: "Predictions") -> Figure:
+    figure, axes = _square("False-positive rate (1 \N{MINUS SIGN} specificity)", "Sensitivity")
+    axes.plot([0, 1], [0, 1], **_GUIDE)
+    for name, is_class, probability, look in _tested_classes(predictions):
+        scores = metrics["per_class"][name]
+        false, true, _ = roc_curve(is_class, probability)
+        axes.plot(false, true, label=f" {_short(name)}, AUC {three_places(scores['auc']['value'])}", **look)
+        point = (1 - scores["specificity"]["value"], scores["sensitivity"]["value"])
+        axes.plot(*point, "o", color=look["color"], markersize=5, markeredgecolor="white", zorder=3)
+    _legend(figure, axes, "lower right")
+    return figure
+
+
+def _precision_recall(predictions: "Predictions") -> Figure:
+    figure, axes = _square("Sensitivity (recall)", "Precision")
+    for name, is_class, probability, look in _tested_classes(predictions):
+        precision, recall, _ = precision_recall_curve(is_class, probability, drop_intermediate=True)
+        axes.plot(recall, precision, drawstyle="steps-post", label=f" {_short(name)}", **look)
+    _legend(figure, axes, "lower left")
+    return figure
+
+
+def _calibration(bins: list[dict[str, Any]]) -> Figure:
+    figure, axes = _square("Probability given to the likeliest class", "How often that class was right")
+    axes.plot([0, 1], [0, 1], **_GUIDE)
+    claimed = [one["probability"] for one in bins]
+    value, low, high = np.array([[one["right"][end] for one in bins] for end in ("value", "low", "high")])
+    axes.errorbar(
+        claimed, value, [value - low, high - value], fmt="o", color=_COLOURS[0], markersize=4.5, lw=1
+    )
+    for one, x, y in zip(bins, claimed, high, strict=True):
+        offset = {"xytext": (0, 3), "textcoords": "offset points"}
+        axes.annotate(f"{one['images']:,}", (x, y), ha="center", size=7, color="#5b6570", **offset)
+    return figure
+
+
+def _training(curves: list[dict[str, Any]]) -> Figure:
+    figure = Figure((2 * _SIZE[0], 0.8 * _SIZE[1]), layout="constrained")
+    folds: dict[str, list[dict[str, Any]]] = {}
+    for epoch in curves:
+        folds.setdefault(epoch["fold"], []).append(epoch)
+    for axes, measure in zip(figure.subplots(1, 2), ("loss", "accuracy"), strict=True):
+        lines = {}
+        for part, name, colour in zip(
+            ("training", "validation"), (measure, f"validation_{measure}"), _COLOURS, strict=False
+        ):
+            for epochs in folds.values():
+                values = np.array([epoch.get(name) for epoch in epochs], float)
+                if np.isfinite(values).any():
+                    steps = np.arange(len(values)) + 1
+                    (lines[part],) = axes.plot(steps, values, ".-", color=colour, lw=1, ms=3, alpha=0.75)
+        axes.set(xlabel="Epoch, through all stages", ylabel=measure.capitalize())
+        axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+        if measure == "accuracy":
+            axes.yaxis.set_major_formatter(PercentFormatter(1))
+        if lines:
+            axes.legend(lines.values(), lines.keys())
+    return figure
+
+
+def _tested_classes(
+    predictions: "Predictions",
+) -> Iterator[tuple[str, np.ndarray, np.ndarray, dict[str, Any]]]:
+    for index in np.unique(predictions.labels):
+        dash, colour = divmod(index, len(_COLOURS))
+        look = {"color": _COLOURS[colour], "linestyle": _DASHES[dash % len(_DASHES)], "linewidth": 1.5}
+        yield (
+            predictions.classes[index],
+            predictions.labels == index,
+            predictions.probabilities[:, index],
+            look,
+        )
+
+
+def _square(across: str, up: str) -> tuple[Figure, Axes]:
+    """Axes from 0 to 100% both ways."""
+    figure = Figure(_SIZE)
+    axes = figure.add_axes((0.15, 0.13, 0.81, 0.82))
+    axes.set(xlabel=across, ylabel=up, xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
+    for axis in (axes.xaxis, axes.yaxis):
+        axis.set_ticks(np.linspace(0, 1, 5), ["0", "25%", "50%", "75%", "100%"])
+    return figure, axes
+
+
+def _legend(figure: Figure, axes: Axes, corner: Any) -> None:
+    """Labels start with a space, because matplotlib hides those that start with an underscore."""
+    entries = len(axes.get_legend_handles_labels()[1])
+    if entries <= _NAMES_INSIDE_PLOT:
+        axes.legend(loc=corner, handletextpad=0.3)
+        return
+    below = 0.16 * -(-entries // 2) + 0.1
+    height = _SIZE[1] + below
+    figure.set_figheight(height)
+    axes.set_position((0.15, (below + 0.13 * _SIZE[1]) / height, 0.81, 0.82 * _SIZE[1] / height))
+    figure.legend(loc="lower center", ncols=2, fontsize=7, handletextpad=0.3, columnspacing=1)
+
+
+def _short(name: str) -> str:
+    """Long names lose their middle, since they often differ only at one end."""
+    name, half = printable(name), _LONGEST_NAME // 2
+    return name if len(name) <= _LONGEST_NAME else f"{name[: half - 1]}\N{HORIZONTAL ELLIPSIS}{name[-half:]}"

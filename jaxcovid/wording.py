@@ -1,0 +1,32 @@
+"""Numbers and lists as they are written in sentences."""
+
+from collections.abc import Sequence
+
+
+def percent(share: float | None) -> str:
+    """To one decimal, but never rounded to a perfect score."""
+    if share is None:
+        return "n/a"
+    return f"{min(share, 0.999) if share < 1 else share:.1%}"
+
+
+def counted(count: int, noun: str, plural: str = "") -> str:
+    """Such as "1 image" and "1,200 images"."""
+    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
+
+
+def listed(items: Sequence[str], last_word: str = "and") -> str:
+    """Such as "a, b and c"."""
+    return f"{', '.join(items[:-1])} {last_word} {items[-1]}" if len(items) > 1 else "".join(items)
+
+
+def printable(text: str) -> str:
+    """A user's text without the control characters that would break a plot or command a terminal."""
+    return "".join(letter if letter.isprintable() else " " for letter in text)
+
+
+def three_places(area: float | None) -> str:
+    """An AUC to three decimals, but never rounded to a perfect score."""
+    if area is None:
+        return "n/a"
+    return f"{min(area, 0.999) if area < 1 else area:.3f}"
