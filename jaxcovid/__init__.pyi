@@ -5,3 +5,12 @@ from .errors import JaxcovidError as JaxcovidError
 from .fusion import CCAFusion as CCAFusion
 from .fusion import DCAFusion as DCAFusion
 from .lmpl import LMPLClassifier as LMPLClassifier
+from .model import FeatureExtractor as FeatureExtractor
+from .model import Model as Model
+from .model import fit as fit
+from .model import load as load
+from .model import save as save
+from .recipes import RECIPES as RECIPES
+from .recipes import Recipe as Recipe
+
+__version__: str

@@ -5,6 +5,8 @@ from pathlib import Path
 
 import platformdirs
 
+CACHE_PARTS = ("activations", "compiled", "phantoms")
+
 
 def cache_root() -> Path:
     """`$JAXCOVID_CACHE`, or the platform's cache folder for this user."""
@@ -17,3 +19,7 @@ def cache_folder(kind: str) -> Path:
     folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     folder.mkdir(mode=0o700, exist_ok=True)
     return folder
+
+
+def folder_bytes(folder: Path) -> int:
+    return sum(file.stat().st_size for file in folder.rglob("*") if file.is_file())

@@ -1,6 +1,6 @@
 """The settings of preprocessing and augmentation, as plain values that a recipe can hold."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from ..errors import require
@@ -43,3 +43,7 @@ class Augmentation:
     def __post_init__(self) -> None:
         require(0 <= self.copies <= 100, "The number of augmented copies must be between 0 and 100.")
         require(0 <= self.crop < 0.5, "The crop must be at least 0 and under 0.5.")
+
+    @property
+    def changes_images(self) -> bool:
+        return replace(self, copies=0, fresh=False) != Augmentation()

@@ -1,0 +1,168 @@
+"""A function for each command. What it needs loads only once the flags have proved sound."""
+
+import csv
+import io
+import itertools
+import shlex
+import shutil
+import sys
+from argparse import Namespace
+from collections.abc import Iterable
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from rich.console import Console
+from rich.filesize import decimal
+from rich.table import Column, Table
+from rich.text import Text
+
+from .. import data, evaluation, model, nets, recipes, report, runs
+from ..folders import CACHE_PARTS, cache_root, folder_bytes
+from ..spreadsheet import safe_cell
+from .flags import from_flags
+from .runtime import check_hosts, join_hosts, start_jax
+from .terminal import Terminal
+
+
+def _recipe(args: Namespace) -> recipes.Recipe:
+    found = recipes.find_recipe(args.recipe, paper=getattr(args, "paper", False))
+    return recipes.change(found, from_flags(recipes.Changes, args))
+
+
+def _close(metrics: dict[str, Any] | None, out: str) -> None:
+    if metrics is None:
+        return
+    if "per_finding" in metrics:
+        for name, scores in metrics["per_finding"].items():
+            auc = (
+                "AUC {value:.2f} ({low:.2f} to {high:.2f})".format(**scores["auc"])
+                if scores["auc"]
+                else "no AUC"
+            )
+            print(f"{name}: {auc}; present in {scores['present']:,} of {scores['images']:,} held-out images")
+    else:
+        print(f"{report.verdict(metrics)}\n\nThe report is {Path(out) / 'report.html'}")
+
+
+def demo(args: Namespace) -> None:
+    chosen = _recipe(args)
+    names = (f"demo-run{f'-{number}' * (number > 1)}" for number in itertools.count(1))
+    out = args.out or next(name for name in names if not Path(name).exists())
+    start_jax()
+    with Terminal() as terminal:
+        metrics, phantoms = runs.demo(out, chosen, args.seed, terminal)
+    _close(metrics, out)
+    print(f"Try: {shlex.join(['jaxcovid', 'predict', out, str(min(phantoms.rglob('*.png')))])}")
+
+
+def train(args: Namespace) -> None:
+    settings = _recipe(args), from_flags(runs.Splitting, args), from_flags(data.DataOptions, args)
+    check_hosts(args)
+    start_jax()
+    join_hosts(args)
+    with Terminal() as terminal:
+        metrics = runs.train(args.data, args.out, *settings, seed=args.seed, progress=terminal)
+    _close(metrics, args.out)
+
+
+def predict(args: Namespace) -> int:
+    start_jax()
+    from ..runs.predicting import cells, header, images_in
+
+    paths, loaded, failed = images_in(args.inputs), model.load(args.run), 0
+    on_screen = sys.stdout.isatty()
+
+    def rows() -> Iterable[list[str]]:
+        nonlocal failed
+        with Terminal() as terminal:
+            for prediction in runs.predict(loaded, paths, terminal):
+                failed += prediction.predicted is None
+                yield cells(loaded, prediction, 3 if on_screen else 8)
+
+    (_print_table if on_screen else _print_csv)(header(loaded), rows())
+    if failed:
+        print(
+            f"jaxcovid: {failed:,} of {len(paths):,} files could not be read; see their status.",
+            file=sys.stderr,
+        )
+    return int(failed > 0)
+
+
+def _print_table(header: list[str], rows: Iterable[list[str]]) -> None:
+    table = Table(*(Column(Text(name), overflow="fold") for name in header), box=None)
+    for row in rows:
+        table.add_row(*map(Text, row))
+    Console().print(table)
+
+
+def _print_csv(header: list[str], rows: Iterable[list[str]]) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")
+    csv.writer(sys.stdout, lineterminator="\n").writerows(
+        map(safe_cell, row) for row in itertools.chain([header], rows)
+    )
+
+
+def evaluate(args: Namespace) -> None:
+    options = from_flags(data.DataOptions, args)
+    start_jax()
+    with Terminal() as terminal:
+        metrics = runs.evaluate(args.run, args.data, args.out, options, args.seed, terminal)
+    _close(metrics, args.out)
+
+
+def explain(args: Namespace) -> int:
+    start_jax()
+    with Terminal() as terminal:
+        failed = runs.explain(
+            args.run,
+            args.inputs,
+            args.out,
+            args.method,
+            patch=args.patch,
+            stride=args.stride,
+            progress=terminal,
+        )
+    for prediction in failed:
+        print(f"jaxcovid: {prediction.path}: {prediction.status}", file=sys.stderr)
+    print(f"The heat maps are in {args.out}, and heat_maps.csv there lists them.")
+    return int(bool(failed))
+
+
+def audit(args: Namespace) -> None:
+    options = from_flags(data.DataOptions, args)
+    with Terminal() as terminal:
+        result = runs.audit(args.data, args.out, options, args.seed, terminal)
+    print(f"{report.audit_text(result)}\n\nThe figures are in {Path(args.out) / 'audit.json'}")
+
+
+def compare(args: Namespace) -> None:
+    files = [
+        path / "predictions.csv" if path.is_dir() else path for path in map(Path, (args.run, args.other))
+    ]
+    print(report.comparison_text(evaluation.compare(files[0], files[1], args.seed)))
+
+
+def recipe(args: Namespace) -> None:
+    print(recipes.recipe_text(_recipe(args)), end="")
+
+
+def weights(args: Namespace) -> None:
+    for file in nets.fetch_weights(args.backbones or ["densenet121"], args.out):
+        print(file)
+    print(f"Carry {args.out} over, and name it there with --weights or JAXCOVID_WEIGHTS.", file=sys.stderr)
+
+
+def cache(args: Namespace) -> None:
+    print(f"The cache is {cache_root()}")
+    # Only its own parts, since JAXCOVID_CACHE may name a folder that holds other things too.
+    for part in CACHE_PARTS:
+        if args.action == "clear" and (cache_root() / part).exists():
+            shutil.rmtree(cache_root() / part)
+        print(f"  {part:<12}{decimal(folder_bytes(cache_root() / part)):>10}")
+
+
+def tfds(args: Namespace) -> None:
+    options = from_flags(data.DataOptions, args)
+    print(data.build_tfds(args.data, args.out, **asdict(options)))

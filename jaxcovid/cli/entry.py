@@ -1,0 +1,32 @@
+"""Running a command, and turning each way that it can end into a sentence and an exit status."""
+
+import os
+import sys
+from collections.abc import Sequence
+
+from ..errors import JaxcovidError, UsageError
+from .parser import build_parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    args = build_parser().parse_args(argv)
+    from . import commands
+
+    try:
+        return getattr(commands, args.command)(args) or 0
+    except JaxcovidError as error:
+        return _fail(str(error), 2 if isinstance(error, UsageError) else 1)
+    except BrokenPipeError:
+        # The reader has all it wants. Python would complain when it flushed at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
+    except OSError as error:
+        place = f" at {error.filename}" if error.filename else ""
+        return _fail(f"{error.strerror or error}{place}: mend that, and run the same command again.", 1)
+    except KeyboardInterrupt:
+        return _fail("Stopped. The same command goes on from here.", 130)
+
+
+def _fail(message: str, status: int) -> int:
+    print(f"jaxcovid: {message}", file=sys.stderr)
+    return status

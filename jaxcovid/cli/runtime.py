@@ -1,0 +1,42 @@
+"""Setting up JAX for a command. The library leaves these settings to the program that imports it."""
+
+import argparse
+import contextlib
+import os
+
+from ..errors import UsageError, require
+from ..folders import cache_folder
+
+_COMPILED_BYTES = 2**30
+
+
+def start_jax() -> None:
+    """Keep compiled programs on disk, so that only a command's first use waits for them."""
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    import jax
+
+    with contextlib.suppress(OSError):
+        jax.config.update("jax_compilation_cache_dir", str(cache_folder("compiled")))
+        jax.config.update("jax_compilation_cache_max_size", _COMPILED_BYTES)
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+
+
+def check_hosts(args: argparse.Namespace) -> None:
+    given = [flag is not None for flag in (args.coordinator, args.hosts, args.host_id)]
+    require(all(given) or not any(given), "Give all of --coordinator, --hosts and --host-id, or none.")
+    require(
+        not all(given) or 0 <= args.host_id < args.hosts, "--host-id must be from 0 to one less than --hosts."
+    )
+
+
+def join_hosts(args: argparse.Namespace) -> None:
+    """This has to come before any other use of JAX."""
+    import jax
+
+    if args.distributed or args.coordinator:
+        try:
+            jax.distributed.initialize(args.coordinator, args.hosts, args.host_id)
+        except ValueError as error:
+            raise UsageError(
+                "No Slurm or TPU VM names the hosts here: give --coordinator, --hosts and --host-id."
+            ) from error

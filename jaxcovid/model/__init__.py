@@ -1,0 +1,5 @@
+"""`fit(recipe, data)` gives a `Model`, which predicts, is saved, and is loaded."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

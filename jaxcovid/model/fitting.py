@@ -1,0 +1,243 @@
+"""The one `fit`, which runs any recipe. All that it learns, it learns from the rows that it is given."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+from flax import nnx
+
+from ..calibration import fit_temperature, fit_threshold
+from ..data import Dataset, Pictures
+from ..data.splits import inner_folds
+from ..errors import DataError, JaxcovidError, UsageError
+from ..nets.network import Carry, Network
+from ..progress import SILENT, Progress
+from ..recipes import Recipe, find_recipe, first_trained
+from ..training.activations import Activations, Inputs
+from ..training.loop import Lesson, train_stage
+from ..training.samples import Curriculum, Items, Rows, Samples, originals
+from .assembly import SEEN, Design, assemble
+from .familiarity import fit_familiarity
+from .images import mean_quantiles
+from .model import Answers, Model, all_scores, features_of, probabilities_of
+from .readout import Readout, fit_readout
+from .saving import load
+
+_INNER_FOLDS = 6
+_ENOUGH_TO_CALIBRATE = 300
+_NO_ROWS = np.zeros(0, np.int64)
+_HOW_TO_MAKE = {
+    "findings": "`jaxcovid train CHEXPERT_OR_NIH --recipe expert-findings --out findings`",
+    "pneumonia": "`jaxcovid train KERMANY --recipe expert-pneumonia --out pneumonia`",
+}
+
+
+class Fitted(NamedTuple):
+    model: Model
+    curves: list[dict[str, Any]]
+    outputs: Activations
+
+    def answer(self, rows: Rows, progress: Progress = SILENT, task: str = "") -> Answers:
+        """The model's answers for rows of the same data, from what is cached of them."""
+        return self.model.judge(self.outputs.collect(originals(rows), features_of, progress, task))
+
+
+def fit(recipe: Recipe | str, data: Dataset, *, seed: int = 0, progress: Progress = SILENT) -> Model:
+    """Fit a recipe, or the one of that name, on every image of `data`."""
+    recipe = recipe if isinstance(recipe, Recipe) else find_recipe(recipe)
+    pictures = data.pictures
+    if pictures.size != recipe.preprocessing.size:
+        pictures = Pictures(pictures.paths, recipe.preprocessing.size, pictures.window)
+    return (
+        Fitter(recipe, samples_of(data, recipe), pictures, seed, progress).fit(np.arange(len(pictures))).model
+    )
+
+
+def samples_of(data: Dataset, recipe: Recipe) -> Samples:
+    if not recipe.findings:
+        if len(data.classes) < 2:
+            raise DataError(f"Training needs at least two classes, and the data has only {data.classes[0]}.")
+        index = {name: number for number, name in enumerate(data.classes)}
+        return Samples(data.classes, np.array([index[label] for label in data.labels]), data.groups)
+    present = [] if data.findings is None else list(data.findings)
+    if data.findings is None or set(recipe.findings) - set(present):
+        raise DataError(
+            f"The recipe learns the findings {', '.join(recipe.findings)}, and the data has "
+            f"{', '.join(present) or 'none'}: use NIH or CheXpert, or name a sheet's columns with --findings."
+        )
+    findings = data.findings[list(recipe.findings)].to_numpy(float)
+    return Samples(recipe.findings, np.zeros(len(findings), int), data.groups, findings)
+
+
+def check_experts(recipe: Recipe) -> None:
+    if missing := [expert.name for expert in recipe.experts if expert.model is None]:
+        commands = [_HOW_TO_MAKE.get(name, f"`jaxcovid train DATA --out {name}`") for name in missing]
+        raise JaxcovidError(
+            f"{recipe.name} needs experts: make them with {' and '.join(commands)}, then add "
+            f"{' '.join(f'--expert {name}={name}' for name in missing)}."
+        )
+
+
+def _load_experts(recipe: Recipe) -> list[Model]:
+    check_experts(recipe)
+    models = [load(str(expert.model)) for expert in recipe.experts]
+    for expert, model in zip(recipe.experts, models, strict=True):
+        if model.recipe.classifier != "softmax":
+            raise JaxcovidError(
+                f"The expert in {expert.model} has no softmax: train it with --classifier softmax."
+            )
+    return models
+
+
+class Fitter:
+    """Fits one recipe on any rows of one data set. Its fits share the trunk: all that no stage trains."""
+
+    def __init__(
+        self, recipe: Recipe, samples: Samples, pictures: Pictures, seed: int, progress: Progress
+    ) -> None:
+        self.recipe, self.samples, self.pictures = (
+            _with_known_class(recipe, samples.classes),
+            samples,
+            pictures,
+        )
+        self._seed, self._progress = seed, progress
+        experts = _load_experts(recipe)
+        design = Design(self.recipe, len(samples.classes), tuple(expert.design for expert in experts))
+        self.network = assemble(design, [expert.network for expert in experts], seed)
+        self._design = replace(design, recipe=self.recipe.without_paths())
+        self.cuts = [self.network.before(first_trained(recipe.branches[0], stage)) for stage in recipe.stages]
+        self.inputs = Inputs(pictures, recipe.augmentation, seed)
+        self.trunk = self._trunk(self.network)
+
+    def _trunk(self, network: Network) -> Activations:
+        cut = min(self.cuts, key=network.names.index, default=network.names[-1])
+        return Activations(network.cut(until=cut), self.inputs, keep=True)
+
+    def fill_cache(self, rows: Rows) -> None:
+        """Run the trunk ahead of the fits, in one pass that reads the images in order."""
+        if self.recipe.preprocessing.contrast == "match":
+            return  # each fit matches to its own training images, and so has its own trunk
+        items = Curriculum(self.recipe, self.samples, rows).kept()
+        with _memory_advice():
+            self.trunk.fill(items, self._progress, "Frozen layers")
+
+    def fit(
+        self, train: Rows, validation: Rows = _NO_ROWS, folder: Path | None = None, name: str = "Model"
+    ) -> Fitted:
+        """`validation` is the user's own part, if any. Checkpoints go to, and come from, `folder`."""
+        with _memory_advice():
+            rows = np.concatenate([train, validation])
+            network, trunk = nnx.clone(self.network), self.trunk
+            if self.recipe.preprocessing.contrast == "match":
+                network.stages["input"].match_to(mean_quantiles(self.pictures, train))
+                trunk = self._trunk(network)
+            checks = self._checks(train, validation)
+            curves = self._train(network, trunk, *(checks[0] if checks else (rows, _NO_ROWS)), folder, name)
+            outputs = trunk.until(network, network.names[-1], keep=False)
+            return Fitted(self._finish(network, outputs, rows, checks, name), curves, outputs)
+
+    def _checks(self, train: Rows, validation: Rows) -> list[tuple[Rows, Rows]]:
+        """Pairs of rows to fit on and rows to hold out, for early stopping and calibration."""
+        if self.recipe.stages and len(validation):
+            return [(train, validation)]
+        rows = np.concatenate([train, validation])
+        folds = inner_folds(self.samples.labels[rows], self.samples.groups[rows], _INNER_FOLDS, self._seed)
+        checks = [(rows[kept], rows[held]) for kept, held in folds]
+        if self.recipe.stages:
+            # A trained network has seen all rows but one part.
+            return checks[:1]
+        if self.recipe.operating_point:
+            return checks
+        return checks[
+            : 1 + np.searchsorted(np.cumsum([len(held) for _, held in checks]), _ENOUGH_TO_CALIBRATE)
+        ]
+
+    def _train(
+        self, network: Network, trunk: Activations, rows: Rows, held: Rows, folder: Path | None, name: str
+    ) -> list[dict[str, Any]]:
+        curriculum, curves = Curriculum(self.recipe, self.samples, rows), []
+        for number, (stage, cut) in enumerate(zip(self.recipe.stages, self.cuts, strict=True), 1):
+            entries = train_stage(
+                network.cut(after=cut),
+                stage,
+                Lesson(self.samples, curriculum, held, trunk.until(network, cut, keep=True)),
+                seed=(self._seed, number),
+                folder=folder and folder / f"stage{number}",
+                progress=self._progress,
+                task=f"{name}, stage {number}",
+            )
+            curves += [{"stage": number, **entry} for entry in entries]
+        return curves
+
+    def _finish(
+        self, network: Network, outputs: Activations, rows: Rows, checks: list[tuple[Rows, Rows]], name: str
+    ) -> Model:
+        """Fit what follows the network: the readout, the calibration and the check of familiarity."""
+        recipe, samples = self.recipe, self.samples
+        uses_copies = recipe.classifier == "lmpl"
+        items = Curriculum(recipe, samples, rows).kept() if uses_copies else originals(rows)
+        features = outputs.collect(items, features_of, self._progress, f"{name}, features")
+        labels, groups, plain = samples.labels[items[:, 0]], samples.groups[items[:, 0]], items[:, 1] == 0
+
+        scores, truth, task = [np.zeros((0, len(samples.classes)))], [_NO_ROWS], f"{name}, classifier"
+        for number, (kept, held) in enumerate(checks):
+            self._progress.update(task, number, len(checks) + 1)
+            places = np.flatnonzero(np.isin(items[:, 0], held) & plain)
+            scores.append(all_scores(recipe, self._readout(features, items, kept), features, places))
+            truth.append(labels[places])
+        temperature, threshold = self._calibrate(np.concatenate(scores), np.concatenate(truth))
+        readout = self._readout(features, items, rows)
+        familiarity = fit_familiarity(
+            features[SEEN][plain], labels[plain], groups[plain], len(samples.classes)
+        )
+        self._progress.update(task, len(checks) + 1, len(checks) + 1)
+        window = self.pictures.window
+        return Model(
+            self._design, samples.classes, network, readout, familiarity, temperature, threshold, window
+        )
+
+    def _readout(self, features: Carry, items: Items, rows: Rows) -> Readout | None:
+        if self.recipe.classifier != "lmpl":
+            return None
+        chosen = np.isin(items[:, 0], rows)
+        first, second, images = features["first"], features["second"], items[chosen, 0]
+        views = np.hstack([first[chosen], second[chosen]])
+        labels, groups = self.samples.labels[images], self.samples.groups[images]
+        return fit_readout(self.recipe, views, first.shape[1], labels, groups, self._seed)
+
+    def _calibrate(self, scores: np.ndarray, labels: np.ndarray) -> tuple[float, float]:
+        temperature = fit_temperature(scores, labels) if len(scores) and not self.recipe.findings else 1.0
+        if (point := self.recipe.operating_point) is None:
+            return temperature, 0.0
+        index = self.samples.classes.index(point.label)
+        probability = probabilities_of(scores, temperature)[:, index]
+        return temperature, fit_threshold(probability, labels == index, point.measure, point.target)
+
+
+def _with_known_class(recipe: Recipe, classes: tuple[str, ...]) -> Recipe:
+    """Spell the operating point's class as the data does."""
+    if (point := recipe.operating_point) is None:
+        return recipe
+    label = {name.casefold(): name for name in classes}.get(point.label.casefold())
+    if label is None:
+        raise UsageError(
+            f"The operating point is for {point.label!r}, but the classes are {', '.join(classes)}."
+        )
+    return replace(recipe, operating_point=replace(point, label=label))
+
+
+@contextmanager
+def _memory_advice() -> Iterator[None]:
+    try:
+        yield
+    except (jax.errors.JaxRuntimeError, ValueError, MemoryError) as error:
+        if not isinstance(error, MemoryError) and "RESOURCE_EXHAUSTED" not in str(error):
+            raise
+        raise JaxcovidError(
+            "The device ran out of memory: free some and run the same command, which goes on from the last "
+            "checkpoint, or train with a smaller --batch-size and a new --out."
+        ) from error

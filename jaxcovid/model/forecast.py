@@ -1,0 +1,48 @@
+"""How long a set of fits will take, from timing the network's parts on a few images."""
+
+import time
+from collections.abc import Callable, Sequence
+from functools import partial
+
+import jax
+import numpy as np
+
+from ..nets.compiled import Compiled
+from ..nets.network import named_weights
+from ..training.samples import Curriculum, Rows, originals
+from .fitting import Fitter
+
+_PROBE = 16
+_STEP_COST = 3.0  # a training step, in forward passes
+_SECONDS_PER_WEIGHT = 4e-9  # the optimiser's work in one step, on a CPU
+_SECONDS_PER_READOUT_ITEM = 3e-3
+_SECONDS_TO_COMPILE = 10.0
+
+
+def expected_seconds(fitter: Fitter, fits: Sequence[Rows]) -> float:
+    """A rough figure, without early stopping. The programs that it compiles are those that the fits use."""
+    recipe, count = fitter.recipe, len(fitter.pictures)
+    probe = originals(np.linspace(0, count - 1, _PROBE).astype(int))
+    everything = Curriculum(recipe, fitter.samples, np.arange(count)).kept()
+    shown = sum(Curriculum(recipe, fitter.samples, rows).per_epoch for rows in fits)
+    trunk = _seconds_per_image(lambda: fitter.trunk.compute(probe))
+    seconds = trunk * fitter.trunk.uncached(everything[:: max(len(everything) // 100, 1)]) * len(everything)
+
+    on_cpu = jax.default_backend() == "cpu"
+    for stage, cut in zip(recipe.stages, fitter.cuts, strict=True):
+        top = fitter.network.cut(after=cut)
+        carry = fitter.trunk.until(fitter.network, cut, keep=False).take(probe)
+        forward = _seconds_per_image(partial(Compiled(top), carry))
+        weights = sum(weight.get_value().size for weight in named_weights(top).values())
+        step = _STEP_COST * forward + on_cpu * _SECONDS_PER_WEIGHT * weights / stage.batch_size
+        seconds += shown * (stage.epochs * (step + trunk * recipe.augmentation.fresh) + forward)
+        seconds += _SECONDS_TO_COMPILE
+    seconds += _SECONDS_PER_READOUT_ITEM * shown * (recipe.classifier == "lmpl")
+    return seconds / jax.process_count() + _SECONDS_TO_COMPILE
+
+
+def _seconds_per_image(work: Callable[[], object]) -> float:
+    work()
+    began = time.perf_counter()
+    work()
+    return (time.perf_counter() - began) / _PROBE

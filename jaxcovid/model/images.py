@@ -1,0 +1,76 @@
+"""What users hand to a model in Python: paths, or pixels."""
+
+import os
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import jax
+import numpy as np
+
+from ..data import Pictures
+from ..errors import DataError
+from ..nets.network import Carry
+from ..training.activations import BLOCK, PictureSource, ahead, blocks
+from ..transforms import quantiles, resize
+
+Images = str | os.PathLike[str] | Sequence[str | os.PathLike[str]] | np.ndarray
+_FORMS = (
+    "Give paths of image files, or grey pixels of shape (images, height, width): uint8, or floats in [0, 1]."
+)
+
+
+class _Pixels:
+    """Arrays, served as `Pictures` serves files."""
+
+    def __init__(self, images: Sequence[Any], size: int) -> None:
+        self._images, self._size = images, size
+
+    def __len__(self) -> int:
+        return len(self._images)
+
+    def take(self, indices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        images = [np.asarray(self._images[index]) for index in indices]
+        squares = np.stack([self._square(image) for image in images])
+        return squares, np.array([image.shape[1] / image.shape[0] for image in images], np.float32)
+
+    def _square(self, image: np.ndarray) -> np.ndarray:
+        is_float = image.dtype.kind == "f" and image.size > 0 and 0 <= image.min() <= image.max() <= 1
+        if image.ndim != 2 or not image.size or not (is_float or image.dtype == np.uint8):
+            raise DataError(f"An image is {image.dtype} of shape {image.shape}. {_FORMS}")
+        image = image * 255 if is_float else image
+        if image.shape != (self._size, self._size):
+            image = np.asarray(jax.jit(resize, static_argnums=1)(image[None].astype(np.float32), self._size))[
+                0
+            ]
+        return image if image.dtype == np.uint8 else np.round(image).astype(np.uint8)
+
+
+def pictures_of(images: Images, size: int, window: tuple[float, float] | None = None) -> PictureSource:
+    if isinstance(images, str | os.PathLike):
+        images = [images]
+    # A data frame or a column vector of paths is what a scikit-learn pipeline passes on.
+    table = np.asarray(images) if hasattr(images, "shape") else None
+    entries: list[Any] = list(
+        images if table is None else table.ravel() if table.shape[1:] == (1,) else table
+    )
+    if not entries:
+        raise DataError(f"There are no images. {_FORMS}")
+    if all(isinstance(entry, str | os.PathLike) for entry in entries):
+        return Pictures(entries, size, window)
+    return _Pixels(entries, size)
+
+
+def picture_blocks(images: Images, size: int, window: tuple[float, float] | None = None) -> Iterator[Carry]:
+    """A network's input, block by block, with the next one decoded meanwhile."""
+    pictures = pictures_of(images, size, window)
+    for pixels, aspects in ahead(pictures.take, blocks(np.arange(len(pictures)))):
+        yield {"pixels": pixels, "aspects": aspects}
+
+
+def mean_quantiles(pictures: PictureSource, rows: np.ndarray) -> np.ndarray:
+    """The reference for histogram matching."""
+    each = [
+        jax.jit(quantiles)(pictures.take(np.resize(block, BLOCK))[0] / np.float32(255))[: len(block)]
+        for block in blocks(rows)
+    ]
+    return np.concatenate(each).mean(axis=0)

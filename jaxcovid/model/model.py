@@ -1,0 +1,106 @@
+"""A fitted model."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from jaxtyping import Bool, Float, Int
+
+from ..calibration import decide
+from ..nets.compiled import Compiled
+from ..nets.network import Carry, Network, view
+from ..recipes import Recipe
+from ..training.activations import BLOCK, blocks, joined
+from .assembly import SEEN, Design
+from .familiarity import Familiarity
+from .images import Images, picture_blocks
+from .readout import Readout, readout_scores
+
+
+class Answers(NamedTuple):
+    probabilities: Float[np.ndarray, "images classes"]
+    predicted: Int[np.ndarray, " images"]
+    unfamiliar: Bool[np.ndarray, " images"]
+
+
+def features_of(carry: Carry) -> Carry:
+    """What the classifier and the check of familiarity need of a network's output."""
+    features = {name: view(carry, name) for name in ("first", "second", SEEN)}
+    return features | {"logits": carry["logits"]} if "logits" in carry else features
+
+
+def class_scores(recipe: Recipe, readout: Readout | None, features: Carry) -> Any:
+    """Before calibration. Pure, so that explanations can differentiate it."""
+    if readout is None:
+        return features["logits"]
+    return readout_scores(readout, features["first"], features["second"], recipe.fusion)
+
+
+def all_scores(recipe: Recipe, readout: Readout | None, features: Carry, rows: np.ndarray) -> np.ndarray:
+    """`class_scores` of some rows, in blocks of one size so that they compile once."""
+
+    def scored(block: np.ndarray) -> Carry:
+        padded = {name: array[np.resize(block, BLOCK)] for name, array in features.items()}
+        return {"scores": np.asarray(class_scores(recipe, readout, padded), np.float64)[: len(block)]}
+
+    return joined(map(scored, blocks(rows)), len(rows))["scores"]
+
+
+def probabilities_of(scores: np.ndarray, temperature: float, exclusive: bool = True) -> np.ndarray:
+    scores = scores / temperature
+    total = np.logaddexp.reduce(scores, axis=1, keepdims=True) if exclusive else np.logaddexp(0, scores)
+    return np.exp(scores - total)
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Model:
+    """Takes paths of image files, or uint8 pixels (images, height, width). Columns follow `classes`."""
+
+    design: Design
+    classes: tuple[str, ...]
+    network: Network
+    readout: Readout | None
+    familiarity: Familiarity
+    temperature: float
+    threshold: float  # of the recipe's operating point
+    window: tuple[float, float] | None
+
+    @property
+    def recipe(self) -> Recipe:
+        return self.design.recipe
+
+    @property
+    def classes_(self) -> np.ndarray:
+        """`classes` under scikit-learn's name."""
+        return np.array(self.classes)
+
+    @cached_property
+    def compiled(self) -> Compiled:
+        return Compiled(self.network)
+
+    def judge(self, features: Carry) -> Answers:
+        """The one way from `features_of` a network's output to answers, for scoring and predicting alike."""
+        scores = all_scores(self.recipe, self.readout, features, np.arange(len(features[SEEN])))
+        probabilities = probabilities_of(scores, self.temperature, not self.recipe.findings)
+        point = self.recipe.operating_point
+        predicted = decide(probabilities, self.classes.index(point.label) if point else None, self.threshold)
+        return Answers(probabilities, predicted, self.familiarity.unfamiliar(features[SEEN], predicted))
+
+    def answer_pictures(self, pictures: Carry) -> Answers:
+        return self.judge(features_of(self.compiled(pictures)))
+
+    def answer(self, images: Images) -> Answers:
+        """Probabilities, the index of each predicted class, and whether each image is unfamiliar."""
+        pictures = picture_blocks(images, self.recipe.preprocessing.size, self.window)
+        return Answers(*map(np.concatenate, zip(*map(self.answer_pictures, pictures), strict=True)))
+
+    def predict_proba(self, images: Images) -> Float[np.ndarray, "images classes"]:
+        return self.answer(images).probabilities
+
+    def predict(self, images: Images) -> np.ndarray:
+        """Class names, at the model's operating point if it has one."""
+        return self.classes_[self.answer(images).predicted]
+
+    def __repr__(self) -> str:
+        return f"Model(recipe={self.recipe.name!r}, classes={self.classes!r})"

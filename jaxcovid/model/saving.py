@@ -1,0 +1,110 @@
+"""A model's folder: `model.json`, and an Orbax checkpoint of plain arrays. No code in it is ever run."""
+
+import json
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+from pydantic import TypeAdapter
+
+from .. import fusion, lmpl
+from ..errors import JaxcovidError
+from ..nets.network import named_weights
+from ..training.arrays import read_arrays, write_arrays
+from .assembly import Design, assemble
+from .familiarity import Familiarity
+from .model import Model
+from .readout import Readout, Standard
+
+FORMAT = 1
+_DESCRIPTION, _CHECKPOINT = "model.json", "checkpoint"
+
+
+@dataclass(frozen=True)
+class _Description:
+    format: int
+    classes: tuple[str, ...]
+    design: Design
+    temperature: float
+    threshold: float
+    window: tuple[float, float] | None
+
+
+def save(model: Model, folder: str | os.PathLike[str]) -> None:
+    """Write the model to a new folder, which appears whole or not at all."""
+    folder = Path(folder)
+    if folder.exists():
+        raise JaxcovidError(f"{folder} exists already; save the model under a new name.")
+    parts = {"familiarity": model.familiarity, **(model.readout._asdict() if model.readout else {})}
+    arrays = {f"network/{name}": weight.get_value() for name, weight in named_weights(model.network).items()}
+    for prefix, part in parts.items():
+        arrays |= {f"{prefix}/{name}": array for name, array in (part._asdict() if part else {}).items()}
+    description = _Description(
+        FORMAT, model.classes, model.design, model.temperature, model.threshold, model.window
+    )
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(dir=folder.parent, prefix=".saving-") as scratch:
+        partial = Path(scratch, "model")
+        write_arrays(
+            partial / _CHECKPOINT, {name: np.asarray(a) for name, a in arrays.items() if a is not None}
+        )
+        (partial / _DESCRIPTION).write_bytes(TypeAdapter(_Description).dump_json(description, indent=1))
+        partial.rename(folder)
+
+
+def model_folder(path: str | os.PathLike[str]) -> Path:
+    """`path` is a run's folder, or its `model/` wherever that now lies."""
+    for folder in (Path(path).expanduser() / "model", Path(path).expanduser()):
+        if (folder / _DESCRIPTION).is_file():
+            return folder
+    raise JaxcovidError(
+        f"There is no model in {path}: name the --out of a finished `jaxcovid train`, or its model folder."
+    )
+
+
+def load(path: str | os.PathLike[str]) -> Model:
+    """Open a run's model. This needs no network, and no weights but those in the folder."""
+    folder = model_folder(path)
+    try:
+        fields = json.loads((folder / _DESCRIPTION).read_bytes())
+        if fields["format"] > FORMAT:
+            raise JaxcovidError(
+                f"The model in {folder} has format {fields['format']}, and this jaxcovid reads up to "
+                f"{FORMAT}: upgrade jaxcovid."
+            )
+        return _rebuild(TypeAdapter(_Description).validate_python(fields), read_arrays(folder / _CHECKPOINT))
+    except (ValueError, KeyError, TypeError) as error:
+        raise JaxcovidError(
+            f"The model in {folder} is damaged: copy the whole folder again, or retrain."
+        ) from error
+
+
+def _rebuild(description: _Description, arrays: dict[str, np.ndarray]) -> Model:
+    def part(prefix: str) -> dict[str, Any]:
+        return {
+            name.removeprefix(f"{prefix}/"): a for name, a in arrays.items() if name.startswith(f"{prefix}/")
+        }
+
+    network, saved = assemble(description.design, blank=True), part("network")
+    weights, familiarity = named_weights(network), Familiarity(**part("familiarity"))
+    if weights.keys() != saved.keys() or len(familiarity.limits) != len(description.classes):
+        raise ValueError("the description and the checkpoint are of different models")
+    for name, weight in weights.items():
+        weight.set_value(saved[name])
+    readout = None
+    if description.design.recipe.classifier == "lmpl":
+        fused = fusion.Fusion(**part("fusion")) if part("fusion") else None
+        readout = Readout(Standard(**part("standard")), fused, lmpl.Lmpl(**part("lmpl")))
+    return Model(
+        description.design,
+        description.classes,
+        network,
+        readout,
+        familiarity,
+        description.temperature,
+        description.threshold,
+        description.window,
+    )

@@ -1,0 +1,162 @@
+"""A whole network, from a stored picture to logits, as one sequence of named stages.
+
+    input -> the backbone's stages -> attention -> pool -> head
+
+Stages pass on a *carry*: the running activation under "x", and the features pooled so far under
+"<view>/<piece>". So any cut is a network too, and what leaves it is all that the rest will need.
+"""
+
+from collections.abc import Mapping, Sequence
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import nnx
+
+from ..transforms import Augmentation, Changes, Preprocessing, prepare
+from .catalogue import stages_through
+from .layers import Conv
+
+Carry = dict[str, Any]
+_SIDE = "side"
+
+
+class Tap(NamedTuple):
+    """A stage's output, averaged over a grid, and the view that it joins."""
+
+    stage: str
+    grid: int
+    view: str
+
+
+def view(carry: Carry, name: str) -> Any:
+    """The pieces of one view, side by side. A view with no pieces has no columns."""
+    pieces = [carry[key] for key in sorted(carry) if key.startswith(f"{name}/")]
+    some = next(iter(carry.values()))
+    xp = some.__array_namespace__()
+    return xp.concatenate(pieces, axis=1) if pieces else xp.zeros((len(some), 0), np.float32)
+
+
+def grid_pool(maps: jax.Array, grid: int) -> jax.Array:
+    """The mean of each cell of a grid. Cells overlap by a row where the sizes do not divide."""
+    edges = [[(i * n // grid, -(-(i + 1) * n // grid)) for i in range(grid)] for n in maps.shape[1:3]]
+    cells = [maps[:, a:b, c:d].mean((1, 2), jnp.float32) for a, b in edges[0] for c, d in edges[1]]
+    return jnp.concatenate(cells, axis=1)
+
+
+class Input(nnx.Module):
+    """Preprocessing, and the frozen networks that look at the same picture beside this one."""
+
+    def __init__(self, settings: Preprocessing, sides: Sequence["Network"] = ()) -> None:
+        self.settings = settings
+        self.reference = nnx.Variable(np.linspace(0, 1, 256, dtype=np.float32))
+        self.sides = nnx.List(sides)
+
+    def match_to(self, reference: np.ndarray) -> None:
+        """Set the quantiles that histograms are matched to. Experts keep their own."""
+        for stage in (self, *(side.stages["input"] for side in self.sides if "head" not in side.names)):
+            stage.reference.set_value(reference)
+
+    def __call__(self, pictures: Carry, augmentation: Augmentation | None) -> Carry:
+        changes = augmentation and Changes(augmentation, pictures["seeds"], pictures["changed"])
+        images = pictures["pixels"].astype(jnp.float32) / 255
+        images = prepare(images, pictures["aspects"], self.settings, self.reference.get_value(), changes)
+        carry = {"x": images[..., None]}
+        for number, side in enumerate(self.sides):
+            seen = side(pictures, augmentation)
+            if "head" in side.names:
+                carry[f"first/{_SIDE}{number}"] = side.stages["head"].probabilities(seen["logits"])
+            else:
+                carry |= {
+                    f"{name}/{_SIDE}{number}": view(seen, name)
+                    for name in sorted({t.view for t in side.taps})
+                }
+        return carry
+
+
+class Pool(nnx.Module):
+    """What the head reads of the last map: its mean, or all of it."""
+
+    def __init__(self, flatten: bool) -> None:
+        self.flatten = flatten
+
+    def __call__(self, x: jax.Array) -> jax.Array:
+        return x.reshape(len(x), -1) if self.flatten else x.mean((1, 2))
+
+
+class Head(nnx.Module):
+    """Dense layers. The last starts at zero, so that its first gradients do not upset pretrained layers."""
+
+    def __init__(self, widths: Sequence[int], *, exclusive: bool, rngs: nnx.Rngs) -> None:
+        self.exclusive = exclusive
+        self.hidden = nnx.List(Conv(*pair, bias=True, relu=True, rngs=rngs) for pair in pairwise(widths[:-1]))
+        self.kernel = nnx.Param(np.zeros(widths[-2:], np.float32))
+        self.bias = nnx.Param(np.zeros(widths[-1], np.float32))
+
+    def __call__(self, x: jax.Array) -> jax.Array:
+        for layer in self.hidden:
+            x = layer(x[:, None, None])[:, 0, 0]
+        return x.astype(jnp.float32) @ self.kernel.get_value() + self.bias.get_value()
+
+    def probabilities(self, logits: jax.Array) -> jax.Array:
+        return jax.nn.softmax(logits) if self.exclusive else jax.nn.sigmoid(logits)
+
+
+def head_input(carry: Carry) -> jax.Array:
+    """The pooled map, and whatever the networks beside this one gave."""
+    sides = [carry[key].astype(carry["x"].dtype) for key in sorted(carry) if f"/{_SIDE}" in key]
+    return jnp.concatenate([carry["x"], *sides], axis=1)
+
+
+class Network(nnx.Module):
+    def __init__(self, stages: Mapping[str, Any], taps: Sequence[Tap]) -> None:
+        self.names = tuple(stages)
+        self.stages = nnx.Dict(stages)
+        self.taps = tuple(taps)
+
+    def cut(self, after: str | None = None, until: str | None = None) -> "Network":
+        """The stages after `after`, up to and including `until`. They share their weights with this one."""
+        start, stop = (name and stages_through(self.names, name) for name in (after, until))
+        return Network({name: self.stages[name] for name in self.names[start:stop]}, self.taps)
+
+    def before(self, stage: str) -> str:
+        return self.names[stages_through(self.names, stage) - 2]
+
+    def tapped(self, stage: str, x: jax.Array) -> Carry:
+        """The features that are taken from this stage's output."""
+        return {
+            f"{tap.view}/{number:02}": grid_pool(x, tap.grid)
+            for number, tap in enumerate(self.taps)
+            if tap.stage == stage
+        }
+
+    def __call__(self, carry: Carry, augmentation: Augmentation | None = None) -> Carry:
+        for name in self.names:
+            stage = self.stages[name]
+            if name == "input":
+                carry = stage(carry, augmentation)
+            elif name == "head":
+                carry = carry | {"logits": stage(head_input(carry))}
+            else:
+                x = stage(carry["x"])
+                carry = carry | {"x": x} | self.tapped(name, x)
+        return carry
+
+    def outline(self) -> tuple[Any, ...]:
+        """All that decides the output, besides the weights and their names."""
+        outline: tuple[Any, ...] = (self.names, self.taps)
+        if "input" in self.names:
+            entry = self.stages["input"]
+            outline += (entry.settings, [side.outline() for side in entry.sides])
+        return (*outline, "pool" in self.names and self.stages["pool"].flatten)
+
+
+def named_weights(module: nnx.Module) -> dict[str, nnx.Variable]:
+    """Every weight and statistic, by its path in the module."""
+    return {
+        "/".join(map(str, path)): node
+        for path, node in nnx.iter_graph(module)
+        if isinstance(node, nnx.Variable)
+    }

@@ -1,0 +1,5 @@
+"""Every system is a `Recipe`: a frozen value that one `fit` runs."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

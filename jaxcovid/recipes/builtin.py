@@ -1,0 +1,99 @@
+"""The recipes that come with jaxcovid: `RECIPES` sized for a CPU, and `PUBLISHED` as the papers ran them."""
+
+from dataclasses import replace
+
+from ..transforms.settings import Augmentation, Preprocessing
+from .schema import Branch, Expert, Recipe, Stage
+
+_DEFAULT = Recipe("default")
+
+_LMPL_VGG19 = Recipe(
+    "lmpl-vgg19",
+    augmentation=Augmentation(rotation=15, translation=0.1),
+    balance="copies",
+    branches=(Branch("vgg19"),),
+    stages=(Stage("top", epochs=2, optimiser="sgd", learning_rate=1e-3),),
+)
+
+_DEEP_CT_NET = Recipe(
+    "deep-ct-net",
+    Preprocessing(contrast="equalise", keep_aspect=True, blur=True, standardise=True),
+    Augmentation(rotation=15, translation=0.05, copies=3),
+    branches=(Branch(attention=True, views="embedding"),),
+    flatten=True,
+    stages=(Stage("late", epochs=12, batch_size=16, learning_rate=2e-4, loss="binary", patience=None),),
+    fusion="first",
+    classifier="softmax",
+)
+
+_DEEP_CXR_NET = replace(
+    _DEEP_CT_NET,
+    name="deep-cxr-net",
+    augmentation=replace(_DEEP_CT_NET.augmentation, copies=1),
+    experts=(Expert("findings"), Expert("pneumonia")),
+    hidden=(64,),
+    stages=(replace(_DEEP_CT_NET.stages[0], epochs=8),),
+)
+
+_EXPERT_PNEUMONIA = Recipe(
+    "expert-pneumonia",
+    _DEEP_CT_NET.preprocessing,
+    stages=(Stage("head"), Stage("late", epochs=3, learning_rate=1e-4)),
+    classifier="softmax",
+)
+
+_EXPERT_FINDINGS = replace(
+    _EXPERT_PNEUMONIA,
+    name="expert-findings",
+    stages=tuple(replace(stage, loss="binary") for stage in _EXPERT_PNEUMONIA.stages),
+    findings=("cardiomegaly", "edema", "consolidation", "atelectasis", "effusion", "no finding"),
+)
+
+_TRANSFER = [
+    Recipe(
+        f"transfer-{backbone.replace('_', '-')}",
+        Preprocessing(contrast="none"),
+        Augmentation(rotation=10, noise=0.02, flip_horizontal=True, copies=1),
+        branches=(Branch(backbone, until="late"),),
+        stages=(Stage("head", epochs=20, learning_rate=1e-2), Stage("late", epochs=2, learning_rate=1e-4)),
+        classifier="softmax",
+    )
+    for backbone in ("vgg16", "resnet50", "inception_v3")
+]
+
+RECIPES = {
+    recipe.name: recipe
+    for recipe in (
+        _DEFAULT,
+        _LMPL_VGG19,
+        _DEEP_CT_NET,
+        _DEEP_CXR_NET,
+        _EXPERT_FINDINGS,
+        _EXPERT_PNEUMONIA,
+        *_TRANSFER,
+    )
+}
+
+
+def _as_published(recipe: Recipe, *stages: Stage) -> Recipe:
+    """New copies in each epoch, a constant learning rate, and no early stopping."""
+    return replace(
+        recipe,
+        augmentation=replace(recipe.augmentation, copies=0, fresh=recipe.balance != "copies"),
+        stages=tuple(replace(stage, schedule="constant", patience=None) for stage in stages),
+    )
+
+
+# The second paper gives no number of epochs or batch size, and the third no length for the head's stage.
+_CT_STAGE = Stage("start", epochs=50, batch_size=16, learning_rate=1e-5, loss="binary")
+_TRANSFER_STAGES = Stage("head", epochs=5, learning_rate=1e-4), Stage("late", epochs=25, learning_rate=1e-4)
+
+PUBLISHED = {
+    recipe.name: recipe
+    for recipe in (
+        _as_published(_LMPL_VGG19, Stage("start", 5, batch_size=16, optimiser="sgd", learning_rate=3e-4)),
+        _as_published(_DEEP_CT_NET, _CT_STAGE),
+        _as_published(_DEEP_CXR_NET, _CT_STAGE),
+        *(_as_published(recipe, *_TRANSFER_STAGES) for recipe in _TRANSFER),
+    )
+}

@@ -1,0 +1,24 @@
+"""`jaxcovid audit`: duplicates, leaks and shortcuts, with no neural network."""
+
+from pathlib import Path
+
+from .. import evaluation, report
+from ..data import DataOptions
+from ..progress import SILENT, Progress
+from .folder import OutFolder
+from .looking import look_at
+
+
+def audit(
+    source: str | Path,
+    out: str | Path,
+    options: DataOptions = DataOptions(),
+    seed: int = 0,
+    progress: Progress = SILENT,
+) -> evaluation.Audit:
+    folder = OutFolder(out)
+    dataset = look_at(source, options, progress)
+    result = evaluation.audit(dataset, seed=seed)
+    with folder.claim({"command": "audit"}):
+        report.write_audit(folder.results, dataset, result)
+    return result

@@ -1,0 +1,25 @@
+"""`jaxcovid demo`: the real pipeline, on drawn X-rays."""
+
+from pathlib import Path
+from typing import Any
+
+from ..data.phantoms import write_phantoms
+from ..folders import cache_folder
+from ..progress import SILENT, Progress
+from ..recipes import RECIPES, Recipe
+from .folder import OutFolder
+from .training import train
+
+_PHANTOMS = 240
+
+
+def demo(
+    out: str | Path, recipe: Recipe = RECIPES["default"], seed: int = 0, progress: Progress = SILENT
+) -> tuple[dict[str, Any] | None, Path]:
+    """The metrics, and the folder of phantoms."""
+    OutFolder(out)
+    progress.say(
+        f"Drawing {_PHANTOMS} phantom X-rays. They are synthetic: scores on them say nothing about patients."
+    )
+    phantoms = write_phantoms(cache_folder("phantoms") / f"seed{seed}", _PHANTOMS, seed)
+    return train(phantoms, out, recipe, seed=seed, synthetic=True, progress=progress), phantoms

@@ -1,0 +1,98 @@
+"""`jaxcovid evaluate`: score a saved model on other labelled data."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from .. import evaluation
+from ..data import DataOptions, Dataset, LeftOut, matches
+from ..errors import DataError, JaxcovidError
+from ..model import Model, load
+from ..model.model import features_of
+from ..model.saving import model_folder
+from ..progress import SILENT, Progress
+from ..training.activations import Activations, Inputs
+from ..training.samples import originals
+from .folder import OutFolder
+from .ledger import TRAINING_IMAGES
+from .looking import look_at
+from .scored import Scored, explain_mistakes, write_up
+
+_SEEN = "it, or another image of its patient, was in the model's training"
+
+
+def evaluate(
+    run: str | Path,
+    source: str | Path,
+    out: str | Path,
+    options: DataOptions = DataOptions(),
+    seed: int = 0,
+    progress: Progress = SILENT,
+) -> dict[str, Any]:
+    folder, model = OutFolder(out), load(run)
+    if model.recipe.findings:
+        raise JaxcovidError(
+            f"The model in {run} gives findings, not one class: use `jaxcovid predict` with it."
+        )
+    if options.window is None and model.window:
+        options = replace(options, window=",".join(map(str, model.window)))
+    dataset = _in_the_models_classes(
+        look_at(source, options, progress, model.recipe.preprocessing.size), model
+    )
+    dataset, note = _without_training_images(dataset, model_folder(run).parent / TRAINING_IMAGES)
+    progress.say(note)
+
+    with folder.claim({"command": "evaluate"}):
+        rows = np.arange(len(dataset))
+        outputs = Activations(model.network, Inputs(dataset.pictures), keep=False)
+        answers = model.judge(outputs.collect(originals(rows), features_of, progress, "Predicting"))
+        part = Scored("test", rows, answers, {}, [])
+        explain_mistakes(part, [], model, dataset)
+        strange = (
+            f"Images unlike the model's training data, which are scored too: {answers.unfamiliar.mean():.1%}."
+        )
+        return write_up(
+            folder.results,
+            [part],
+            dataset=dataset,
+            classes=model.classes,
+            recipe=model.recipe,
+            audit=evaluation.audit(dataset, seed=seed),
+            plan=None,
+            seed=seed,
+            notes=[note, strange],
+        )
+
+
+def _in_the_models_classes(dataset: Dataset, model: Model) -> Dataset:
+    known = {name.casefold(): name for name in model.classes}
+    if unknown := [name for name in dataset.classes if name.casefold() not in known]:
+        raise DataError(
+            f"The model knows {', '.join(model.classes)}, but not {', '.join(unknown[:10])}: rename with "
+            f"--merge '{unknown[0]}={model.classes[0]}', or choose classes with --keep."
+        )
+    return replace(
+        dataset, table=dataset.table.assign(label=[known[name.casefold()] for name in dataset.labels])
+    )
+
+
+def _without_training_images(dataset: Dataset, fingerprints: Path) -> tuple[Dataset, str]:
+    if not fingerprints.is_file():
+        return (
+            dataset,
+            "The run's folder was not at hand, so any images that were also in training are scored too.",
+        )
+    try:
+        copies = matches(dataset.fingerprints, np.load(fingerprints))
+    except (ValueError, EOFError) as error:
+        raise JaxcovidError(f"{fingerprints} is damaged: copy it again from the run.") from error
+    seen = np.isin(dataset.groups, dataset.groups[copies])
+    if seen.all():
+        raise DataError(
+            f"All {len(dataset):,} images were in the model's training: give data that it has not seen."
+        )
+    left_out = [*dataset.left_out, *(LeftOut(path, _SEEN) for path in dataset.paths[seen])]
+    note = f"Images left out because they, or their patients' others, were in training: {seen.sum():,}."
+    return replace(dataset.subset(~seen), left_out=left_out), note

@@ -1,0 +1,68 @@
+"""`jaxcovid explain`: a heat map over each image."""
+
+import csv
+import re
+from collections.abc import Iterable
+from pathlib import Path
+
+import numpy as np
+
+from ..data import read_image
+from ..explain.maps import check_method, maps_of
+from ..explain.methods import PATCH, STRIDE, Method
+from ..model import load
+from ..progress import SILENT, Progress
+from ..report import overlay
+from ..spreadsheet import safe_cell
+from .folder import OutFolder
+from .predicting import Prediction, cells, header, images_in, predict
+
+
+def explain(
+    run: str | Path,
+    inputs: Iterable[str | Path],
+    out: str | Path,
+    method: Method = "gradcam",
+    *,
+    patch: int = PATCH,
+    stride: int = STRIDE,
+    progress: Progress = SILENT,
+) -> list[Prediction]:
+    """Write a picture for each image, and list them in `heat_maps.csv`. Return the files not read."""
+    folder, paths, model = OutFolder(out), images_in(inputs), load(run)
+    check_method(model, method, patch, stride)
+    failed, taken = [], set[str]()
+    with (
+        folder.claim({"command": "explain"}),
+        (folder.results / "heat_maps.csv").open(
+            "w", newline="", encoding="utf-8", errors="surrogateescape"
+        ) as index,
+    ):
+        writer = csv.writer(index)
+        writer.writerow([*header(model), "heat_map"])
+        for done, prediction in enumerate(predict(model, paths), 1):
+            name = ""
+            if prediction.picture is None:
+                failed.append(prediction)
+            else:
+                name = _free_name(prediction.path, method, taken)
+                (heat,) = maps_of(
+                    model, prediction.picture, np.array([prediction.predicted]), method, patch, stride
+                )
+                overlay(read_image(prediction.path, window=model.window), heat).save(
+                    folder.results / name, compress_level=1
+                )
+            writer.writerow(map(safe_cell, [*cells(model, prediction), name]))
+            progress.update("Explaining", done, len(paths))
+    return failed
+
+
+def _free_name(path: Path, method: str, taken: set[str]) -> str:
+    """Images in different folders often share a name, and some file systems ignore case."""
+    stem = re.sub(r"[^\w.() -]", "_", path.stem)[:50]
+    name = f"{stem}-{method}.png"
+    while name.casefold() in taken:
+        stem += f"-{len(taken) + 1}"
+        name = f"{stem}-{method}.png"
+    taken.add(name.casefold())
+    return name

@@ -1,0 +1,147 @@
+"""The side of a training run that one host alone does: the data set, the audit, and the run's folder."""
+
+import hashlib
+import json
+import shutil
+from contextlib import ExitStack
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from .. import __version__, evaluation, report
+from ..data import DataOptions, Dataset
+from ..data.splits import Fold, Plan, inner_folds, plan_splits
+from ..errors import DataError, require
+from ..evaluation.multilabel import score_each_finding
+from ..model import Fitter, Model, samples_of, save
+from ..progress import Progress
+from ..recipes import Recipe
+from ..training.activations import blocks, weights_digest
+from ..training.samples import originals
+from .folder import OutFolder
+from .looking import look_at
+from .scored import Scored, explain_mistakes, write_up
+from .settings import Splitting
+
+TRAINING_IMAGES = "training-images.npy"
+
+
+class Ledger:
+    def __init__(
+        self,
+        source: str | Path,
+        out: str | Path,
+        recipe: Recipe,
+        splitting: Splitting,
+        options: DataOptions,
+        seed: int,
+        progress: Progress,
+    ) -> None:
+        self._folder, self._recipe, self._seed, self._progress = OutFolder(out), recipe, seed, progress
+        self.dataset = look_at(source, options, progress, recipe.preprocessing.size)
+        self._samples = samples_of(self.dataset, recipe)
+        self._plan = _plan(self.dataset, recipe, splitting, seed)
+        self._parts: list[Scored] = []
+        progress.say(" ".join([f"Scoring by {self._plan.description}.", *self._plan.notes]))
+
+    def brief(self) -> dict[str, Any]:
+        """What every host needs to know of the data, as JSON."""
+        samples = self._samples
+        return {
+            "paths": self.dataset.paths.tolist(),
+            "classes": samples.classes,
+            "columns": [samples.labels.tolist(), samples.groups.tolist()]
+            + ([] if samples.findings is None else [samples.findings.tolist()]),
+            "folds": [
+                [f.name, f.train.tolist(), f.validation.tolist(), f.test.tolist()] for f in self._plan.folds
+            ],
+            "work": str(self._folder.work.absolute()),
+        }
+
+    def open(self, fitter: Fitter, stack: ExitStack) -> int:
+        """Claim the folder until `stack` closes, audit, and return how many folds are finished already."""
+        self._recipe = fitter.recipe
+        contents = [fitter.inputs.keys(block) for block in blocks(originals(np.arange(len(self.dataset))))]
+        brief = self.brief()
+        job = {
+            "command": "train",
+            "version of jaxcovid": __version__,
+            "recipe": _digest(asdict(fitter.recipe.without_paths())),
+            "seed": str(self._seed),
+            "data": _digest([contents, brief["classes"], brief["columns"]]),
+            "split": _digest(brief["folds"]),
+            "weights": weights_digest(fitter.network),
+        }
+        stack.enter_context(self._folder.claim(job))
+        while self._fold_file().exists():
+            self._parts.append(Scored.read(self._fold_file()))
+        if self._parts:
+            self._progress.say(f"Going on: {len(self._parts)} of {len(self._plan.folds)} folds are finished.")
+        if not self._recipe.findings:
+            self._audit = evaluation.audit(self.dataset, self._plan, self._seed)
+            self._progress.say(report.audit_text(self._audit))
+        return len(self._parts)
+
+    def _fold_file(self) -> Path:
+        return self._folder.work / f"fold{len(self._parts)}.npz"
+
+    def record(self, part: Scored, model: Model, checkpoints: Path) -> None:
+        if not self._recipe.findings:
+            explain_mistakes(part, self._parts, model, self.dataset)
+        part.write(self._fold_file())
+        self._parts.append(part)
+        # The model of a single split is the final one, so a resumed run needs its checkpoints.
+        if len(self._plan.folds) > 1:
+            shutil.rmtree(checkpoints, ignore_errors=True)
+
+    def close(self, model: Model, trained_on: np.ndarray, synthetic: bool) -> dict[str, Any]:
+        """Write the results, and return the metrics."""
+        out = self._folder.results
+        save(model, out / "model")
+        np.save(out / TRAINING_IMAGES, self.dataset.fingerprints[trained_on])
+        if self._recipe.findings:
+            (part,) = self._parts
+            targets, groups = self._samples.targets[part.rows], self._samples.groups[part.rows]
+            scores = score_each_finding(
+                model.classes, targets, part.answers.probabilities, groups, self._seed
+            )
+            metrics = {"per_finding": scores, "curves": part.curves}
+            (out / "metrics.json").write_text(json.dumps(metrics, indent=2), encoding="utf-8")
+            return metrics
+        note = (
+            "The saved model is the one that was scored: it never saw the test images."
+            if len(self._plan.folds) == 1
+            else "The saved model was fitted on all the images, as each fold's was on its training part."
+        )
+        return write_up(
+            out,
+            self._parts,
+            dataset=self.dataset,
+            classes=model.classes,
+            recipe=self._recipe,
+            audit=self._audit,
+            plan=self._plan,
+            seed=self._seed,
+            notes=[note],
+            synthetic=synthetic,
+        )
+
+
+def _plan(dataset: Dataset, recipe: Recipe, splitting: Splitting, seed: int) -> Plan:
+    if not recipe.findings:
+        return plan_splits(dataset, **asdict(splitting), seed=seed)
+    require(
+        splitting == Splitting(),
+        "Findings are always tested on a fifth of the groups: drop --folds, --holdout and --leave-out.",
+    )
+    folds = inner_folds(np.zeros(len(dataset), int), dataset.groups, 5, seed)
+    if not folds:
+        raise DataError("Training needs at least two patients or distinct images, and the data has one.")
+    train, test = folds[0]
+    return Plan([Fold("test", train, train[:0], test)], description="a hold-out of a fifth of the groups")
+
+
+def _digest(value: Any) -> str:
+    return hashlib.sha256(json.dumps(value).encode()).hexdigest()

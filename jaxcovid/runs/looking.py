@@ -1,0 +1,14 @@
+"""The look at the data that comes before any long work."""
+
+from dataclasses import asdict
+from functools import partial
+from pathlib import Path
+
+from ..data import DataOptions, Dataset, load_dataset
+from ..progress import Progress
+
+
+def look_at(source: str | Path, options: DataOptions, progress: Progress, size: int = 224) -> Dataset:
+    dataset = load_dataset(source, size=size, progress=partial(progress.update, "Reading"), **asdict(options))
+    progress.say(dataset.summary())
+    return dataset

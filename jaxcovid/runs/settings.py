@@ -1,0 +1,19 @@
+"""How a run holds images out. The command makes a flag of each field."""
+
+from dataclasses import dataclass
+
+from ..errors import require
+from ..options import option
+
+
+@dataclass(frozen=True)
+class Splitting:
+    """With nothing set, the data's own test split or folds are used, or else five stratified folds."""
+
+    folds: int | None = option("make this many stratified folds", "N")
+    holdout: float | None = option("test once, on this share of the images", "SHARE")
+    leave_out: str | None = option("hold out one value of this column, such as site, at a time", "COLUMN")
+
+    def __post_init__(self) -> None:
+        asked = sum(setting is not None for setting in (self.folds, self.holdout, self.leave_out))
+        require(asked <= 1, "Choose only one of --folds, --holdout and --leave-out.")
