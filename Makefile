@@ -1,0 +1,39 @@
+PYTHON ?= python3
+# One environment for each interpreter, so that PYTHON= never finds another's.
+VENV := .venv-$(shell $(PYTHON) -c "import sys; print('%d.%d' % sys.version_info[:2])")
+BIN := $(VENV)/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
+PEERS ?= build/peers
+PEER_PACKAGES := torch==2.14.1 torchvision==0.29.1 timm onnx onnxscript onnxruntime cca-zoo \
+	scikit-learn opencv-python-headless pydicom pandas
+
+.PHONY: demo test lint bench
+
+demo: $(VENV)/.installed
+	$(BIN)/jaxcovid demo $(ARGS)
+
+test: $(VENV)/.tools
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile $(ARGS)
+
+lint: $(VENV)/.tools
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# ROWS=densenet runs only the rows with that in their name.
+bench: $(VENV)/.installed $(PEERS)/.installed
+	$(BIN)/python -m benchmarks --peers $(PEERS)/bin/python $(ROWS)
+
+$(VENV)/.installed: pyproject.toml
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install --quiet --editable .
+	touch $@
+
+$(VENV)/.tools: $(VENV)/.installed
+	$(BIN)/python -m pip install --quiet --editable ".[test]"
+	touch $@
+
+$(PEERS)/.installed:
+	$(PYTHON) -m venv $(PEERS)
+	$(PEERS)/bin/python -m pip install --quiet $(PEER_PACKAGES)
+	touch $@
