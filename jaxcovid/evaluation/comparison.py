@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from itertools import takewhile
 from pathlib import Path
+from types import EllipsisType
 from typing import Any
 
 import numpy as np
@@ -43,8 +44,8 @@ def compare(run_predictions_csv: Path, other_csv: Path, seed: int = 0) -> dict[s
     alone = [draw_scores(labels, *answers, groups, seed) for answers in models]
     paired = [draw_scores(labels, *answers, groups, seed, side=side) for side, answers in enumerate(models)]
 
-    def pair(name: str, *column: int) -> dict[str, Any]:
-        first, second, left, right = (draws[name][:, *column] for draws in (*alone, *paired))
+    def pair(name: str, column: int | EllipsisType = ...) -> dict[str, Any]:
+        first, second, left, right = (draws[name][:, column] for draws in (*alone, *paired))
         return {"run": interval(first), "other": interval(second), "difference": interval(left - right)}
 
     return {
@@ -106,7 +107,9 @@ def _class_indices(sheet: pd.DataFrame, column: str, classes: Sequence[str], fil
     return np.array([index[_key(name)] for name in sheet[column]])
 
 
-def _match(ours: Sequence[str], theirs: Sequence[str], file: Path) -> tuple[np.ndarray, np.ndarray]:
+def _match(
+    ours: Sequence[str] | np.ndarray, theirs: Sequence[str], file: Path
+) -> tuple[np.ndarray, np.ndarray]:
     """Positions of the same images on each side. Tools write paths from different starting folders."""
     left, right = [_parts(path) for path in ours], [_parts(path) for path in theirs]
     pairs = _same_endings(left, right) or _same_endings(
@@ -118,7 +121,7 @@ def _match(ours: Sequence[str], theirs: Sequence[str], file: Path) -> tuple[np.n
     for paths, positions in ((theirs, theirs_at), (ours, ours_at)):
         if (uses := np.bincount(positions)).max() > 1:
             raise DataError(
-                f"{paths[uses.argmax()]} has more than one match between the run and {file}: "
+                f"{paths[int(uses.argmax())]} has more than one match between the run and {file}: "
                 "give each image one row, with enough of its folders to tell it apart."
             )
     return ours_at, theirs_at

@@ -19,7 +19,7 @@ _REMEDIES = {
     "them away or draw every class from the same place.",
     "file": "Export every class in the same way, at the same size and in the same format.",
     "scanner": "Add images of every class from each scanner.",
-    "source": "Add images of every class from each source, and hold out one at a time with --leave-out.",
+    "source": "Add images of every class from each source, and hold out one at a time with `--leave-out`.",
 }
 
 
@@ -95,9 +95,9 @@ def _shortcuts(figures: dict[str, Any]) -> Iterator[Finding]:
             "shortcut",
             True,
             "The label can be told without looking at the lungs",
-            f"Balanced accuracy is well above chance ({percent(probes['border']['chance'])}) from nothing but "
-            f"{listed(clues, 'or')}. A model can score well here by learning where an image came from, and "
-            "then fail at another hospital.",
+            f"Balanced accuracy is well above chance ({percent(probes['border']['chance'])}) from "
+            f"nothing but {listed(clues, 'or')}. A model can score well here by learning where an image "
+            "came from, and then fail at another hospital.",
             " ".join(_REMEDIES[name] for name in alarms)
             + " Believe the score only after `jaxcovid evaluate` on images from elsewhere.",
         )
@@ -127,7 +127,7 @@ def _repeats(figures: dict[str, Any]) -> Iterator[Finding]:
             True,
             f"Different labels on copies of {counted(count, 'picture')}",
             "One label of each must be wrong, so other labels may be too.",
-            "See them in cases.html, and correct or remove them.",
+            "See them in `cases.html`, and correct or remove them.",
         )
     if count := figures["leaked_images"]:
         yield Finding(
@@ -136,7 +136,7 @@ def _repeats(figures: dict[str, Any]) -> Iterator[Finding]:
             f"The split leaks {counted(count, 'test image')}",
             "The same patient, or a copy of the picture, is also on the training side, so a model could "
             "answer from memory. Training leaves such images out of its score; other tools will count them.",
-            "See them in cases.html, and keep each patient and all copies on one side.",
+            "See them in `cases.html`, and keep each patient and all copies on one side.",
         )
     if count := figures["duplicate_sets"]:
         yield Finding(
@@ -145,7 +145,7 @@ def _repeats(figures: dict[str, Any]) -> Iterator[Finding]:
             f"Copies of {counted(count, 'picture')}, in {figures['duplicate_images']:,} files",
             "Copies count as one group: they are never tested against each other, and do not narrow the "
             "intervals.",
-            "See them in cases.html, and remove them if they are not meant.",
+            "See them in `cases.html`, and remove them if they are not meant.",
         )
 
 
@@ -157,7 +157,7 @@ def _gaps(figures: dict[str, Any]) -> Iterator[Finding]:
             "Patients are unknown" + (f" for {counted(count, 'image')}" if count < figures["images"] else ""),
             "If anyone has several images, they can fall on both sides of a split. The score is then too "
             "high, and its interval too narrow.",
-            "Give a patient column, or --patient-pattern.",
+            "Give a patient column, or `--patient-pattern`.",
         )
     if count := sum(figures["left_out_reasons"].values()):
         yield Finding(
@@ -165,5 +165,5 @@ def _gaps(figures: dict[str, Any]) -> Iterator[Finding]:
             False,
             f"{counted(count, 'file')} left out",
             "The figures describe only the images that were used.",
-            "See each path and reason in cases.html.",
+            "See each path and reason in `cases.html`.",
         )

@@ -59,7 +59,7 @@ def methods_paragraph(metrics: dict[str, Any]) -> str:
     if border := audit["probes"].get("border"):
         sentences.append(
             "As a check for shortcuts, a classifier given only the image border reached a balanced accuracy "
-            f"of {percent(border['balanced_accuracy']['value'])}, where chance is {percent(border['chance'])}."
+            f"of {percent(border['balanced_accuracy']['value'])} (chance: {percent(border['chance'])})."
         )
     software = listed([f"{name} {version}" for name, version in about["versions"].items()])
     sentences.append(f"The software was {software}, with seed {about['seed']}.")

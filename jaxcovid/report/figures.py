@@ -58,8 +58,12 @@ def _figures(metrics: dict[str, Any], predictions: "Predictions") -> Iterator[tu
         yield "roc", _roc(metrics, predictions)
         yield "precision-recall", _precision_recall(predictions)
     yield "calibration", _calibration(metrics["calibration"]["bins"])
-    if metrics["about"]["curves"]:
-        yield "training", _training(metrics["about"]["curves"])
+    curves = metrics["about"]["curves"]
+    for measure in ("loss", "accuracy"):
+        if any(
+            epoch.get(name) is not None for epoch in curves for name in (measure, f"validation_{measure}")
+        ):
+            yield f"training-{measure}", _training(curves, measure)
 
 
 def _confusion(metrics: dict[str, Any]) -> Figure:
@@ -75,7 +79,7 @@ def _confusion(metrics: dict[str, Any]) -> Figure:
         colour = "white" if shares[row, column] > 0.6 else "#1c2530"
         words = f"{counts[row, column]:,}"
         axes.text(column, row, words, ha="center", va="center", color=colour, size=11 if roomy else 7)
-    slanted = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"}
+    slanted: dict[str, Any] = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"}
     axes.set_xticks(range(len(names)), names, **(slanted if max(map(len, names)) * len(names) > 36 else {}))
     axes.set_yticks(range(len(names)), names)
     axes.set(xlabel="Predicted", ylabel="Label", ylim=(edges[-1], edges[0]))
@@ -115,32 +119,27 @@ def _calibration(bins: list[dict[str, Any]]) -> Figure:
         claimed, value, [value - low, high - value], fmt="o", color=_COLOURS[0], markersize=4.5, lw=1
     )
     for one, x, y in zip(bins, claimed, high, strict=True):
-        offset = {"xytext": (0, 3), "textcoords": "offset points"}
-        axes.annotate(f"{one['images']:,}", (x, y), ha="center", size=7, color="#5b6570", **offset)
+        axes.text(x, y + 0.015, f"{one['images']:,}", ha="center", size=7, color="#5b6570")
     return figure
 
 
-def _training(curves: list[dict[str, Any]]) -> Figure:
-    figure = Figure((2 * _SIZE[0], 0.8 * _SIZE[1]), layout="constrained")
-    folds: dict[str, list[dict[str, Any]]] = {}
-    for epoch in curves:
-        folds.setdefault(epoch["fold"], []).append(epoch)
-    for axes, measure in zip(figure.subplots(1, 2), ("loss", "accuracy"), strict=True):
-        lines = {}
-        for part, name, colour in zip(
-            ("training", "validation"), (measure, f"validation_{measure}"), _COLOURS, strict=False
-        ):
-            for epochs in folds.values():
-                values = np.array([epoch.get(name) for epoch in epochs], float)
-                if np.isfinite(values).any():
-                    steps = np.arange(len(values)) + 1
-                    (lines[part],) = axes.plot(steps, values, ".-", color=colour, lw=1, ms=3, alpha=0.75)
-        axes.set(xlabel="Epoch, through all stages", ylabel=measure.capitalize())
-        axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
-        if measure == "accuracy":
-            axes.yaxis.set_major_formatter(PercentFormatter(1))
-        if lines:
-            axes.legend(lines.values(), lines.keys())
+def _training(curves: list[dict[str, Any]], measure: str) -> Figure:
+    figure = Figure((_SIZE[0], 0.8 * _SIZE[1]))
+    axes = figure.add_axes((0.15, 0.16, 0.81, 0.8))
+    lines = {}
+    for part, name, colour in zip(
+        ("training", "validation"), (measure, f"validation_{measure}"), _COLOURS, strict=False
+    ):
+        for fold in dict.fromkeys(epoch["fold"] for epoch in curves):
+            values = np.array([epoch.get(name) for epoch in curves if epoch["fold"] == fold], float)
+            if np.isfinite(values).any():
+                steps = np.arange(len(values)) + 1
+                (lines[part],) = axes.plot(steps, values, ".-", color=colour, lw=1, ms=3, alpha=0.75)
+    axes.set(xlabel="Epoch, through all stages", ylabel=measure.capitalize())
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    if measure == "accuracy":
+        axes.yaxis.set_major_formatter(PercentFormatter(1))
+    axes.legend(lines.values(), lines.keys())
     return figure
 
 

@@ -1,0 +1,149 @@
+import json
+from types import SimpleNamespace
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.kernel_ridge import KernelRidge
+
+from jaxcovid.data import Dataset, LeftOut, load_dataset
+from jaxcovid.data.phantoms import draw_phantoms
+from jaxcovid.data.splits import inner_folds, plan_splits
+from jaxcovid.evaluation import audit, readers
+from jaxcovid.report import audit_text
+
+COUNT = 120
+COIN = np.random.default_rng(0).choice(["heads", "tails"], COUNT)
+
+
+@pytest.fixture(scope="module")
+def phantoms():
+    return draw_phantoms(COUNT, size=112)
+
+
+def data(pixels, labels, duplicates=(), left_out=(), **columns):
+    names = [f"secret{row}" for row in range(len(pixels))]
+    file = {"width": 224, "height": 224, "bytes": 9000, "format": "PNG", "mode": "L"}
+    table = {"path": names, "label": labels, "patient": names, "split": "", "fold": "", **file}
+    table = pd.DataFrame(table | {"group": np.arange(len(pixels))} | columns)
+    pictures = SimpleNamespace(take=lambda rows: (pixels[rows], np.ones(len(rows))))
+    return Dataset(table, pictures, duplicates=list(duplicates), left_out=list(left_out))
+
+
+def alarms(result):
+    return [name for name, probe in result.probes.items() if probe.alarm]
+
+
+def test_disease_in_the_lungs_is_no_shortcut(phantoms):
+    result = audit(data(phantoms.pixels, phantoms.labels))
+    assert not result.findings
+    assert result.probes["border"].balanced_accuracy["value"] < 0.45
+    assert result.probes["thumbnail"].balanced_accuracy["low"] > 0.4
+
+
+@pytest.mark.parametrize("wander", [0, 12])
+def test_a_small_corner_mark_on_one_class_is_found(phantoms, wander):
+    pixels, rng = phantoms.pixels.copy(), np.random.default_rng(0)
+    for row in np.flatnonzero(COIN == "heads"):
+        top, left = 1 + rng.integers(wander + 1, size=2)
+        pixels[row, top : top + 2, left : left + 2] = 255
+    result = audit(data(pixels, COIN))
+    assert alarms(result) == ["border"]
+    assert result.probes["border"].balanced_accuracy["value"] > 0.9
+    assert "Warning: The label can be told" in audit_text(result)
+
+
+@pytest.mark.parametrize(
+    ("column", "values", "expected"),
+    [
+        ("width", (1024, 1000), ["file"]),
+        ("format", ("PNG", "JPEG"), ["file"]),
+        ("bytes", (9000, 30000), ["file"]),
+        ("bytes", (9000, 9500), []),
+        ("station", ("secret a", "secret b"), ["scanner"]),
+        ("site", ("secret a", "secret b"), ["source"]),
+        ("age", (5.0, 60.0), []),
+        ("sex", ("F", "M"), []),
+    ],
+)
+def test_only_what_cannot_be_disease_raises_an_alarm(phantoms, column, values, expected):
+    result = audit(data(phantoms.pixels, COIN, **{column: np.where(COIN == "heads", *values)}))
+    assert alarms(result) == expected
+    assert result.to_json()["shortcut"] is bool(expected)
+    assert "secret" not in json.dumps(result.shareable())
+    if column in ("age", "sex"):
+        assert result.probes[column].balanced_accuracy["value"] == 1
+
+
+def test_coin_labels_raise_no_alarm_though_each_patient_has_three_like_images(phantoms):
+    raised = 0
+    for seed in range(40):
+        rng = np.random.default_rng(seed)
+        patients = rng.permutation(COUNT)[: (20, 40, 80)[seed % 3]]
+        labels, sites = rng.choice(list("aab" if seed % 2 else "abc"), COUNT), rng.choice(list("xyz"), COUNT)
+        rows = np.repeat(patients, 3)
+        raised += audit(
+            data(phantoms.pixels[rows], labels[rows], group=rows, site=sites[rows]), seed=seed
+        ).shortcut
+    assert raised <= 1
+
+
+def test_the_test_for_luck_is_wrong_as_often_as_it_says(monkeypatch):
+    monkeypatch.setattr(readers, "SHUFFLES", 100)
+    rng, labels, passed = np.random.default_rng(0), np.arange(60) % 2, []
+    folds = inner_folds(labels, np.arange(60), 5)
+    for trial in range(200):
+        reader = (readers.smooth_reader, readers.spot_reader)[trial % 2](rng.normal(size=(60, 8)), folds)
+        passed.append(readers.beats_luck(reader, labels, folds, 0.2, rng))
+    assert 0.1 < np.mean(passed) < 0.26
+
+
+def test_the_smooth_reader_is_cross_validated_kernel_ridge():
+    rng = np.random.default_rng(0)
+    features, labels = rng.normal(size=(90, 4)), rng.choice(3, 90, p=[0.2, 0.3, 0.5])
+    folds = inner_folds(labels, np.arange(90), 5)
+    answers, _ = readers.cross_validate(readers.smooth_reader(features, folds), labels[:, None])
+    for fit, held in folds:
+        targets = np.eye(3)[labels[fit]]
+        peer = KernelRidge(alpha=0.3, kernel="rbf", gamma=0.5 / features.var(axis=0).sum())
+        peer.fit(features[fit], targets / targets.mean(axis=0) - 1)
+        assert (peer.predict(features[held]).argmax(axis=1) == answers[held, 0]).all()
+
+
+def test_copies_conflicts_and_leaks_are_listed_in_private_and_counted_in_public(phantoms):
+    dataset = data(
+        phantoms.pixels[:8],
+        list("abababab"),
+        duplicates=[[0, 6], [2, 3]],
+        left_out=[LeftOut("secret.txt", "a mask")],
+        group=[0, 1, 2, 2, 3, 4, 0, 5],
+        split=["train"] * 5 + ["test"] * 3,
+        patient="",
+    )
+    private, public = audit(dataset).to_json(), audit(dataset).shareable()
+    assert private["duplicates"] == [["secret0", "secret6"], ["secret2", "secret3"]]
+    assert (private["conflicts"], private["leaked"]) == ([["secret2", "secret3"]], ["secret6"])
+    kinds = [found["kind"] for found in public["findings"]]
+    assert kinds == ["unchecked", "conflict", "leak", "patients", "duplicates", "left_out"]
+    assert "secret" not in json.dumps(public)
+    assert audit(dataset, plan_splits(dataset, folds=2)).leaked == []
+
+
+def test_one_class_is_audited_without_probes(phantoms):
+    result = audit(data(phantoms.pixels, "clear"))
+    assert (result.shortcut, result.probes) == (False, {})
+    assert audit_text(result).endswith("Found no duplicates or leaks.")
+
+
+def test_a_class_too_small_to_probe_is_owned_up_to(phantoms):
+    result = audit(data(phantoms.pixels, ["rare"] * 3 + COIN[3:].tolist()))
+    assert result.probes["border"].chance == 0.5
+    assert [found.kind for found in result.findings] == ["unchecked_classes"]
+
+
+def test_the_border_gives_away_real_classes_from_different_hospitals(shared_data, tmp_path):
+    sheet = pd.read_csv(shared_data / "cxr3" / "manifest.csv").groupby("label").sample(80, random_state=0)
+    sheet[["path", "label"]].to_csv(tmp_path / "some.csv", index=False)
+    border = audit(load_dataset(tmp_path / "some.csv", images=str(shared_data / "cxr3"))).probes["border"]
+    assert border.alarm
+    assert border.balanced_accuracy["value"] > 0.75
