@@ -1,0 +1,152 @@
+"""scikit-learn transformers over the pure functions. X holds the two views side by side."""
+
+from functools import partial
+from numbers import Integral, Real
+from typing import Any, ClassVar, Self, get_args
+
+import jax
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.utils import Tags
+from sklearn.utils._param_validation import Interval, StrOptions
+from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
+
+from jaxcovid.errors import UsageError
+from jaxcovid.fusion.cca import DEFAULT_RIDGE, fit_cca, fit_cca_in_chunks
+from jaxcovid.fusion.dca import fit_dca
+from jaxcovid.fusion.model import Combine, Fusion, fuse
+from jaxcovid.numerics.batches import map_rows, pad, padded_size
+from jaxcovid.numerics.targets import encode_targets
+
+FLOATS = [np.float64, np.float32]
+
+
+class _TwoViews(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
+    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
+        "combine": [StrOptions(set(get_args(Combine)))],
+        "split": [Interval(Integral, 1, None, closed="left"), None],
+    }
+    combine: Combine
+    split: int | None
+
+    def transform(self, X: ArrayLike) -> np.ndarray:
+        """The fused features, in X's floating-point type."""
+        check_is_fitted(self)
+        x = validate_data(self, X, dtype=FLOATS, reset=False)
+        with jax.enable_x64(x.dtype == np.float64):
+            model = jax.device_put(self.model_)
+        views = np.hsplit(x, [len(model.first_mean)])
+        return map_rows(partial(fuse, model, combine=self.combine), *views, dtype=x.dtype)
+
+    def _views(self, x: np.ndarray) -> list[np.ndarray]:
+        width = x.shape[1]
+        if self.split is not None and self.split >= width:
+            raise UsageError(f"split={self.split} leaves no second view in {width} columns; lower it.")
+        return np.hsplit(x, [self.split or width // 2])
+
+    def _keep(self, model: Fusion, components: int) -> Self:
+        fitted = jax.tree.map(np.array, model)
+        self.model_ = fitted._replace(
+            first_weights=fitted.first_weights[:, :components].copy(),
+            second_weights=fitted.second_weights[:, :components].copy(),
+            correlations=fitted.correlations[:components],
+        )
+        self.correlations_ = self.model_.correlations
+        self.n_components_ = len(self.correlations_)
+        return self
+
+    @property
+    def _n_features_out(self) -> int:
+        return self.n_components_ * (2 if self.combine == "concat" else 1)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+
+class CCAFusion(_TwoViews):
+    """Fuse two views by ridge canonical correlation analysis.
+
+    Args:
+        n_components: Pairs of directions to keep; at most the narrower view's width, and the samples less one.
+        ridge: c in each view's covariance (1 - c) Σ + c I. Zero is plain CCA, which overfits wide views.
+        combine: "sum", "concat", or one projected view alone: "first" or "second".
+        split: The width of the first view. None cuts the columns in half.
+
+    Attributes:
+        model_: The fitted `Fusion`.
+        correlations_: The correlation of each pair on the training samples; zero past the data's rank.
+        n_components_: The number of pairs kept.
+    """
+
+    _parameter_constraints: ClassVar[dict[str, list[Any]]] = _TwoViews._parameter_constraints | {
+        "n_components": [Interval(Integral, 1, None, closed="left")],
+        "ridge": [Interval(Real, 0, 1, closed="both")],
+    }
+
+    def __init__(
+        self,
+        n_components: int = 512,
+        *,
+        ridge: float = DEFAULT_RIDGE,
+        combine: Combine = "sum",
+        split: int | None = None,
+    ) -> None:
+        self.n_components = n_components
+        self.ridge = ridge
+        self.combine = combine
+        self.split = split
+
+    def fit(self, X: ArrayLike, y: ArrayLike | None = None, sample_weight: ArrayLike | None = None) -> Self:
+        self._validate_params()
+        x = validate_data(self, X, dtype=FLOATS, ensure_min_samples=2, ensure_min_features=2)
+        weights = _check_sample_weight(sample_weight, x, dtype=np.float64, ensure_non_negative=True)
+        first, second = self._views(x)
+        components, ridge = int(self.n_components), float(self.ridge)
+        with jax.enable_x64(x.dtype == np.float64):
+            if len(x) > max(first.shape[1], second.shape[1]):
+                model = fit_cca_in_chunks(first, second, components, ridge, weights)
+            else:
+                size = padded_size(len(x))
+                model = fit_cca(pad(first, size), pad(second, size), components, ridge, pad(weights, size))
+        return self._keep(model, max(1, np.count_nonzero(weights) - 1))
+
+
+class DCAFusion(_TwoViews):
+    """Fuse two views by discriminant correlation analysis, into at most one component fewer than the classes.
+
+    `combine`, `split` and the fitted attributes are those of `CCAFusion`. `class_weight` is None,
+    "balanced", or a weight for each label.
+    """
+
+    _parameter_constraints: ClassVar[dict[str, list[Any]]] = _TwoViews._parameter_constraints | {
+        "class_weight": [dict, StrOptions({"balanced"}), None]
+    }
+
+    def __init__(
+        self,
+        *,
+        combine: Combine = "sum",
+        split: int | None = None,
+        class_weight: dict[Any, float] | str | None = None,
+    ) -> None:
+        self.combine = combine
+        self.split = split
+        self.class_weight = class_weight
+
+    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        self._validate_params()
+        x, y = validate_data(self, X, y, dtype=FLOATS, ensure_min_samples=2, ensure_min_features=2)
+        classes, labels, weights = encode_targets(y, sample_weight, self.class_weight)
+        size = padded_size(len(x))
+        first, second = (pad(view, size) for view in self._views(x))
+        with jax.enable_x64(x.dtype == np.float64):
+            model = fit_dca(first, second, pad(labels, size), len(classes), pad(weights, size))
+        return self._keep(model, len(classes) - 1)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = True
+        return tags

@@ -1,0 +1,103 @@
+"""Fitting as a pure function: embed, start, tune, and assemble a model that carries gradients."""
+
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
+
+from jaxcovid.lmpl.embedding import Embedding, Kernel, embed
+from jaxcovid.lmpl.model import Lmpl
+from jaxcovid.lmpl.qp import Problem, Solution, bias_of, with_gradient
+from jaxcovid.lmpl.refinement import refine
+from jaxcovid.lmpl.space import Space, times
+from jaxcovid.lmpl.starts import cluster_start, grid_start
+from jaxcovid.lmpl.sweeps import Tuned, table_of, tune
+from jaxcovid.numerics.linalg import divide, matmul
+
+DEFAULT_C = 3.0
+DEFAULT_SWEEPS = 2
+
+
+@partial(jax.jit, static_argnames=("classes", "refine_steps"))
+def assemble(
+    embedding: Embedding,
+    space: Space,
+    tuned: Tuned,
+    labels: Int[Array, " n"],
+    weights: Float[Array, " n"],
+    costs: Float[Array, " 2"],
+    classes: int,
+    refine_steps: int,
+) -> Lmpl:
+    """Turn each plane's last QP into a normal and an offset, differentiable with its virtual labels fixed."""
+    planes, table, features = tuned.planes, tuned.table, embedding.features
+
+    def hyperplane(plane: tuple[Array, Solution]) -> tuple[Array, Array]:
+        problem = Problem.of(space, plane[0], costs[0] * weights, costs[1] * weights)
+        beta = with_gradient(plane[1], problem)
+        return beta, bias_of(beta, times(space, beta), problem)
+
+    beta, offsets = jax.lax.map(hyperplane, (planes.virtual, Solution(planes.beta, planes.bias)))
+    normals, offsets = matmul(beta, features).T * planes.live, offsets * planes.live
+    if refine_steps:
+        normals, offsets = refine(
+            (normals, offsets), features, planes.virtual.T, weights, costs, steps=refine_steps
+        )
+        outputs, fixed_weights = jax.lax.stop_gradient((matmul(features, normals) + offsets, weights))
+        table = table_of(outputs, planes.live, tuned.signs, labels, fixed_weights, classes)
+
+    members = jax.nn.one_hot(labels, classes, dtype=weights.dtype).T * weights
+    shifts = divide(members, members.sum(1, keepdims=True)) - divide(weights, weights.sum())
+    directions = matmul(shifts * members.any(1, keepdims=True), features).T
+    return Lmpl(
+        *embedding[:5],
+        normals=embedding.to_kernel_values(normals),
+        offsets=offsets,
+        signs=table.signs,
+        labels=table.labels,
+        class_directions=embedding.to_kernel_values(directions),
+        converged=(planes.converged | ~planes.live).all(),
+    )
+
+
+@partial(jax.jit, static_argnames=("classes", "clusters", "grid", "merge_cells", "kernel", "refine_steps"))
+def fit(
+    x: Float[Array, "n d"],
+    labels: Int[Array, " n"],
+    classes: int,
+    weights: Float[Array, " n"] | None = None,
+    *,
+    C: Float[ArrayLike, ""] = DEFAULT_C,
+    C2: Float[ArrayLike, ""] = 0.0,
+    clusters: int = 1,
+    grid: int | None = None,
+    merge_cells: bool = True,
+    sweeps: int = DEFAULT_SWEEPS,
+    kernel: Kernel = "linear",
+    gamma: Float[ArrayLike, ""] = 1.0,
+    degree: int = 3,
+    standardize: bool = False,
+    refine_steps: int = 0,
+    tol: float = 1e-3,
+    key: PRNGKeyArray | None = None,
+) -> Lmpl:
+    """Fit to labels in `range(classes)`, some of which may be absent. A weight of zero masks a sample.
+
+    Works under `jit`, `vmap` and reverse-mode `grad`. Gradients reach x, the weights, C, C2 and gamma. The
+    settings are those of `LMPLClassifier`, but nothing is chosen by validation.
+    """
+    dtype = jnp.result_type(x, float)
+    weights = jnp.ones(len(x), dtype) if weights is None else weights.astype(dtype)
+    costs = jnp.array([C, C2], dtype)
+    key = jax.random.key(0) if key is None else key
+    merge = merge_cells and grid is None
+
+    embedding, space = embed(x.astype(dtype), weights, key, kernel, gamma, degree, standardize)
+    fixed_space, fixed_weights, fixed_costs = jax.lax.stop_gradient((space, weights, costs))
+    if grid is None:
+        start = cluster_start(fixed_space, labels, fixed_weights, clusters, key, classes, clusters)
+    else:
+        start = grid_start(fixed_space, fixed_weights, key, grid, min(grid, *embedding.features.shape))
+    tuned = tune(fixed_space, start, labels, fixed_weights, fixed_costs, sweeps, tol, classes, merge)
+    return assemble(embedding, space, tuned, labels, weights, costs, classes, refine_steps)

@@ -1,0 +1,225 @@
+"""One hyperplane's quadratic program, its solver, and its implicit gradient.
+
+With K the samples' inner products, the dual of the paper's equation 9 is
+
+    minimise ½ βᵀKβ - vᵀβ   subject to   Σβ = 0,  lower ≤ β ≤ upper;      w = Xᵀβ
+
+The solver is an augmented Lagrangian method with semi-smooth Newton steps. It takes a few dozen large steps
+where SMO takes thousands of small ones, which XLA runs slowly. This is the only module that imports jaxopt.
+"""
+
+import warnings
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float, Int
+
+from jaxcovid.lmpl.cells import NEGATIVE_DONT_CARE
+from jaxcovid.lmpl.space import Normal, Scalar, Space, System, Vector, solve_system, times
+from jaxcovid.numerics.linalg import divide
+
+with warnings.catch_warnings():
+    warnings.filterwarnings("ignore", "JAXopt is no longer maintained", DeprecationWarning)
+    from jaxopt.base import IterativeSolver, OptStep
+    from jaxopt.implicit_diff import root_vjp
+
+
+class Problem(NamedTuple):
+    space: Space
+    targets: Vector
+    lower: Vector
+    upper: Vector
+
+    @classmethod
+    def of(cls, space: Space, virtual: Int[Array, " n"], costs: Vector, dont_care_costs: Vector) -> "Problem":
+        """The hinge loss gives a normal sample half a box, and 1 + |f| gives a negative don't-care a whole one."""
+        both = jnp.where(virtual == NEGATIVE_DONT_CARE, dont_care_costs, 0)
+        targets = jnp.where(jnp.abs(virtual) == 1, virtual, 0).astype(costs.dtype)
+        return cls(
+            space, targets, -jnp.where(virtual == -1, costs, both), jnp.where(virtual == 1, costs, both)
+        )
+
+    def clip(self, beta: Vector) -> Vector:
+        return jnp.clip(beta, self.lower, self.upper)
+
+    def room(self, beta: Vector) -> tuple[Bool[Array, " n"], Bool[Array, " n"]]:
+        """Which β can fall, and which can rise, by more than rounding."""
+        slack = jnp.finfo(beta.dtype).eps ** 0.5 * jnp.abs(beta).max()
+        slack = jnp.minimum(slack, (self.upper - self.lower) / 4)
+        return beta > self.lower + slack, beta < self.upper - slack
+
+
+class Solution(NamedTuple):
+    beta: Vector
+    bias: Scalar
+
+
+class State(NamedTuple):
+    """Differences are carried forward, not recomputed: sigma would magnify their rounding."""
+
+    iter_num: Int[Array, ""]
+    error: Scalar
+    """The largest violation of the optimality conditions, in units of the margin."""
+    normal: Normal
+    """The primal iterate w. It meets Xᵀβ at the solution."""
+    shortfall: Vector
+    """v - Xw - b."""
+    gap: Normal
+    """w - Xᵀβ."""
+    gap_outputs: Vector
+    anchor: Vector
+    """The centre of the proximal term."""
+    sigma: Scalar
+    """The proximal step, which grows each time the anchor moves."""
+
+    def trial(self) -> Vector:
+        """The β that answers the primal iterate, before it is clipped to the box."""
+        return self.anchor + self.sigma * self.shortfall
+
+
+def _largest_sigma(dtype: jnp.dtype) -> float:
+    """Past this, K + I / sigma is too ill-conditioned for the type."""
+    return 0.3 / float(jnp.finfo(dtype).eps) ** 0.5
+
+
+def _line_search(problem: Problem, state: State, step: Normal, moves: Vector, shift: Scalar) -> Scalar:
+    """The root of the objective's slope along a step. The slope is piecewise linear and increasing."""
+    change, first_beta = moves + shift, problem.clip(state.trial())
+    first_slope = problem.space.inner(step, moves, state.gap) - shift * first_beta.sum()
+    curvature = jnp.maximum(problem.space.inner(step, moves, step), 0)
+
+    def improve(search: tuple[Array, ...]) -> tuple[Array, ...]:
+        count, t, _, below, above = search
+        trial = state.trial() - t * state.sigma * change
+        beta = problem.clip(trial)
+        slope = first_slope + t * curvature - ((beta - first_beta) * change).sum()
+        newton = t - slope / (curvature + state.sigma * jnp.where(beta == trial, change**2, 0).sum())
+        below, above = jnp.where(slope < 0, t, below), jnp.where(slope < 0, above, t)
+        fallback = jnp.where(jnp.isinf(above), 4 * t, (below + above) / 2)
+        inside = (newton > below) & (newton <= jnp.minimum(above, 4 * t)) | (newton == t)
+        return count + 1, jnp.where(inside, newton, fallback), t, below, above
+
+    one = jnp.ones_like(shift)
+    return jax.lax.while_loop(
+        lambda search: (search[0] < 30) & (jnp.abs(search[1] - search[2]) > 1e-3 * search[1]),
+        improve,
+        (jnp.int32(0), one, 0 * one, 0 * one, jnp.inf * one),
+    )[1]
+
+
+def _appraise(bias: Scalar, state: State, problem: Problem) -> OptStep:
+    """Read β off the state, and measure how far it is from optimal."""
+    beta = problem.clip(state.trial())
+    gap = state.normal - problem.space.normal(beta)
+    gap_outputs = problem.space.outputs(gap)
+    pull = state.shortfall + gap_outputs
+    violation = jnp.maximum(
+        jnp.where(beta < problem.upper, pull, 0), jnp.where(beta > problem.lower, -pull, 0)
+    )
+    imbalance = jnp.abs(beta.sum()) / jnp.minimum(problem.upper.max(), 1)
+    # No sum of the β is known more closely than this.
+    noise = jnp.finfo(beta.dtype).eps * jnp.abs(beta).sum()
+    error = jnp.maximum(violation.max(), imbalance) - noise
+    return OptStep(Solution(beta, bias), state._replace(gap=gap, gap_outputs=gap_outputs, error=error))
+
+
+@dataclass(eq=False)
+class NewtonQP(IterativeSolver):
+    """Solves a `Problem` from any start. Unless `state.error <= tol` afterwards, it did not converge."""
+
+    tol: float | Scalar = 1e-3
+    maxiter: int = 300
+    jit: bool = False
+
+    def init_state(self, init_params: Solution, problem: Problem) -> State:
+        beta, bias = init_params
+        normal = problem.space.normal(beta)
+        shortfall = problem.targets - problem.space.outputs(normal) - bias
+        # At first every sample may be free, which makes the system n times harder.
+        limit = min(_largest_sigma(beta.dtype), 0.01 / float(jnp.finfo(beta.dtype).eps) / len(beta))
+        sigma = jnp.minimum(1.5 * problem.upper.max(), limit)
+        return _appraise(
+            bias, State(jnp.int32(0), bias, normal, shortfall, normal, shortfall, beta, sigma), problem
+        ).state
+
+    def update(self, params: Solution, state: State, problem: Problem) -> OptStep:
+        """One Newton step on the proximal subproblem; once that is nearly solved, the anchor moves."""
+        trial = state.trial()
+        beta, free = problem.clip(trial), (trial > problem.lower) & (trial < problem.upper)
+        system = System(free, 1 / state.sigma, state.gap_outputs, -beta.sum())
+        correction, shift, normal = solve_system(problem.space, system)
+        step, expected = normal - state.gap, beta + correction
+        moves = problem.space.outputs(step)
+        t = _line_search(problem, state, step, moves, shift)
+        state = state._replace(
+            iter_num=state.iter_num + 1,
+            normal=state.normal + t * step,
+            shortfall=state.shortfall - t * (moves + shift),
+        )
+
+        beta = problem.clip(state.trial())
+        solved = (t > 0.5) & (jnp.linalg.norm(beta - expected) <= 0.3 * jnp.linalg.norm(beta - state.anchor))
+        advance = solved & (jnp.abs(beta - state.anchor).max() > state.sigma * self.tol / 2)
+        state = state._replace(
+            anchor=jnp.where(advance, beta, state.anchor),
+            sigma=jnp.minimum(jnp.where(advance, 4, 1) * state.sigma, _largest_sigma(beta.dtype)),
+        )
+        return _appraise(params.bias + t * shift, state, problem)
+
+    def run(self, init_params: Solution, problem: Problem) -> OptStep:
+        """Not differentiable: see `with_gradient`. jaxopt's own loop would compile `update` twice."""
+        state = self.init_state(init_params, problem)
+        return jax.lax.while_loop(
+            lambda step: (step.state.error > self.tol) & (step.state.iter_num < self.maxiter),
+            lambda step: self.update(*step, problem),
+            OptStep(Solution(problem.clip(state.trial()), init_params.bias), state),
+        )
+
+    @staticmethod
+    def optimality_fun(params: Solution, problem: Problem) -> Solution:
+        """Zero at a solution: a free sample lies on its margin, any other on its bound, and Σβ = 0."""
+        falls, rises = problem.room(params.beta)
+        margin = times(problem.space, params.beta) + params.bias - problem.targets
+        bound = params.beta - jnp.where(falls, problem.upper, problem.lower)
+        return Solution(jnp.where(falls & rises, margin, bound), params.beta.sum())
+
+
+def bias_of(beta: Vector, outputs: Vector, problem: Problem) -> Scalar:
+    """The multiplier of Σβ = 0, given Kβ. With no free β, it is the middle of the interval that it may lie in."""
+    falls, rises = problem.room(beta)
+    free, wanted = falls & rises, problem.targets - outputs
+    middle = (jnp.where(rises, wanted, -jnp.inf).max() + jnp.where(falls, wanted, jnp.inf).min()) / 2
+    mean = divide((wanted * free).sum(), free.sum().astype(beta.dtype))
+    return jnp.where(free.any() | ~jnp.isfinite(middle), mean, middle)
+
+
+@jax.custom_vjp
+def with_gradient(solution: Solution, problem: Problem) -> Vector:
+    """The β of a solved problem, which now carries its gradient in the problem, by implicit differentiation."""
+    return solution.beta
+
+
+def _backward(saved: tuple[Solution, Problem], cotangent: Vector) -> tuple[None, Problem]:
+    solution, problem = saved
+    free = jnp.logical_and(*problem.room(solution.beta))
+    shift = jnp.asarray(1 / _largest_sigma(cotangent.dtype), cotangent.dtype)
+
+    def solve(_: object, rhs: Solution) -> Solution:
+        # β is not unique when K is singular, though w is. Refining a shifted solve leads to the
+        # least-squares answer, and stays finite on the way.
+        def refine(step: int, guess: tuple[Array, Array]) -> tuple[Array, Array]:
+            u, b = guess
+            system = System(free, shift, rhs.beta - times(problem.space, u) - b, rhs.bias - u.sum())
+            du, db, _ = solve_system(problem.space, system)
+            return u + du, b + db
+
+        u, b = jax.lax.fori_loop(0, 5, refine, (jnp.zeros_like(rhs.beta), jnp.zeros_like(rhs.bias)))
+        return Solution(jnp.where(free, u, rhs.beta - times(problem.space, u) - b), b)
+
+    pulled = Solution(cotangent, jnp.zeros_like(solution.bias))
+    return None, root_vjp(NewtonQP.optimality_fun, solution, (problem,), pulled, solve)[0]
+
+
+with_gradient.defvjp(lambda solution, problem: (solution.beta, (solution, problem)), _backward)

@@ -1,0 +1,1 @@
+"""Linear algebra and array plumbing that fusion and LMPL share."""
