@@ -7,3 +7,4 @@ from .loading import load_dataset as load_dataset
 from .options import DataOptions as DataOptions
 from .picture import ImageError as ImageError
 from .pictures import Pictures as Pictures
+from .tfds import build_tfds as build_tfds

@@ -11,7 +11,7 @@ from .files import LeftOut, images_below
 from .listing import Listing
 
 _PATIENT = re.compile(r"(patient|pat|pt|p|case|subject|sub|study)[ _-]?\d+", re.IGNORECASE)
-_NUMBERED = re.compile(rf"{_PATIENT.pattern}|[a-z]*[ _-]?\d{{3}}[\d.]*", re.IGNORECASE)
+_NUMBERED = re.compile(rf"{_PATIENT.pattern}|(?!class|label)[a-z]*[ _-]?\d{{3}}[\d.]*", re.IGNORECASE)
 _HOLDERS = {"images", "image", "imgs", "img", "dicom"}
 
 

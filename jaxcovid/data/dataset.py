@@ -86,9 +86,8 @@ class Dataset:
     def summary(self) -> str:
         """What was found and what was left out, for the user's eyes: it names files."""
         table = self.table
-        lines = [
-            f"{_count(len(self), 'image')} in {_count(table.group.nunique(), 'group')}, read as {self.layout}."
-        ]
+        groups = _count(table.group.nunique(), "group")
+        lines = [f"{_count(len(self), 'image')} in {groups}, read as {self.layout}."]
         lines += self._counts()
         if unknown := (table.patient == "").sum():
             lines.append(

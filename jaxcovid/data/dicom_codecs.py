@@ -1,5 +1,7 @@
 """A pydicom decoding plugin on imagecodecs, whose JPEG, JPEG-LS and JPEG 2000 decoders release the GIL."""
 
+from typing import Any
+
 import imagecodecs
 from pydicom import uid
 from pydicom.pixels import get_decoder
@@ -31,7 +33,7 @@ def decode_frame(frame: bytes, runner: DecodeRunner) -> bytes:
     if _END_OF_IMAGE not in frame.rstrip(b"\0")[-64:]:
         raise ValueError("the frame is cut off")  # libjpeg would fill the rest with grey.
     # With a buffer of the size that the header states, a frame that claims more is refused, not allocated.
-    out = bytearray(
+    out: Any = bytearray(
         runner.rows * runner.columns * runner.samples_per_pixel * max(runner.bits_allocated // 8, 2)
     )
     if runner.transfer_syntax in uid.JPEG2000TransferSyntaxes:

@@ -20,7 +20,8 @@ _SIDE = 48
 _BAND = 20  # The sketch keeps this many of the lowest cosine frequencies in each direction.
 _NEIGHBOURS = 3
 _WORTH_COMPARING = 0.6
-_SAME = 0.9
+_SAME = 0.8  # Different chests reach about 0.65; a small, coarse JPEG of the same one falls to about 0.85.
+_SAME_IN_A_CROWD = 0.97
 _NOISE = 1.5  # Grey levels. Structure fainter than this is mostly rounding and compression.
 _BLOCK = 256
 
@@ -29,21 +30,32 @@ def fingerprints(pictures: Pictures) -> Fingerprints:
     prints = np.empty((len(pictures), _SIDE * _SIDE), np.uint8)
     for block in _blocks(len(pictures)):
         for pixels, out in zip(pictures.take(block)[0], prints[block], strict=True):
-            out[:] = np.ravel(Image.fromarray(pixels).resize((_SIDE, _SIDE), Image.Resampling.BILINEAR))
+            thumbnail = Image.fromarray(pixels).resize((_SIDE, _SIDE), Image.Resampling.BILINEAR)
+            out[:] = np.asarray(thumbnail).ravel()
     return prints
 
 
 def duplicate_pairs(prints: Fingerprints) -> Int[np.ndarray, "pairs 2"]:
     """Enough pairs of copies to connect each set of them: an image is paired only with earlier ones."""
-    sketches = _sketches(prints)
-    return _confirmed(prints, prints, _candidates(sketches, sketches, earlier_only=True))
+    return _copies(prints, None)
 
 
 def matches(fingerprints_a: Fingerprints, fingerprints_b: Fingerprints) -> Bool[np.ndarray, " n"]:
     """Which images of the first set are copies of some image of the second."""
-    candidates = _candidates(_sketches(fingerprints_a), _sketches(fingerprints_b), earlier_only=False)
-    copies = _confirmed(fingerprints_a, fingerprints_b, candidates)[:, 0]
-    return np.isin(np.arange(len(fingerprints_a)), copies)
+    return np.isin(np.arange(len(fingerprints_a)), _copies(fingerprints_a, fingerprints_b)[:, 0])
+
+
+def _copies(a: Fingerprints, others: Fingerprints | None) -> Int[np.ndarray, "pairs 2"]:
+    b = a if others is None else others
+    sketches_a = _sketches(a)
+    sketches_b = sketches_a if others is None else _sketches(b)
+    pairs = _candidates(sketches_a, sketches_b, earlier_only=others is None)
+    needed = np.where(_in_a_crowd(sketches_a, sketches_b), _SAME_IN_A_CROWD, _SAME)
+    same = np.zeros(len(pairs), bool)
+    for block in _blocks(len(pairs)):
+        first, second = pairs[block].T
+        same[block] = _likeness(a[first], b[second]) > needed[first]
+    return pairs[same]
 
 
 def _blocks(count: int) -> Iterator[slice]:
@@ -110,8 +122,7 @@ def _likeness(a: Fingerprints, b: Fingerprints) -> Float32[np.ndarray, " n"]:
     return (_unit_rows(_structure(_in_tones_of(darker, brighter))) * _unit_rows(_structure(brighter))).sum(1)
 
 
-def _confirmed(a: Fingerprints, b: Fingerprints, pairs: np.ndarray) -> Int[np.ndarray, "pairs 2"]:
-    same = np.zeros(len(pairs), bool)
-    for block in _blocks(len(pairs)):
-        same[block] = _likeness(a[pairs[block, 0]], b[pairs[block, 1]]) > _SAME
-    return pairs[same]
+def _in_a_crowd(a: np.ndarray, b: np.ndarray) -> Bool[np.ndarray, " n"]:
+    """Which sketches are close to many others, as drawings from one template are and no chest is."""
+    close = a @ b[:: max(1, len(b) // 128)].T > 0.85
+    return close.sum(1) > max(8, close.shape[1] // 5)

@@ -45,8 +45,11 @@ def from_export(sheet: Sheet, options: DataOptions) -> Listing:
     paths, masks = images_below(root)
     listing = Listing(sheet.path, root, "", pd.DataFrame({"path": list(map(str, paths))}, dtype=str), masks)
     tags = read_headers(listing)
+    broken = listing.table["_fault"] != ""  # These may have had a row, but there is no telling.
+    listing.unreadable += map(LeftOut, listing.table.path[broken], listing.table["_fault"][broken])
+    listing.table, tags = listing.table[~broken], tags[~broken]
     if options.patient_pattern:
-        tags["patient"] = patients_in_paths(listing, options.patient_pattern)
+        tags = tags.assign(patient=patients_in_paths(listing, options.patient_pattern))
     column, listing.key, in_files, in_sheet = _choose_key(sheet, pairs, tags, listing)
     listing.layout = f"an export, joined to the sheet by {listing.key}"
 
@@ -89,8 +92,8 @@ def _choose_key(
     column, kind = pairs[0]
     examples = listed(filter(None, tags.get(kind, [])), 3)
     raise DataError(
-        f"No {column!r} in {sheet.path} ({listed(sheet.cells[column], 3)}) matches the {kind} of a DICOM file "
-        f"in {listing.root} ({examples or 'none has one'}); check --images, --key-column and --path-column."
+        f"No {column!r} in {sheet.path} ({listed(sheet.cells[column], 3)}) matches the {kind} of a "
+        f"DICOM file in {listing.root} ({examples or 'none has one'}); check --images and --key-column."
     )
 
 
@@ -115,8 +118,8 @@ def _match(sheet: Sheet, typed: pd.Series, in_files: set[str]) -> pd.Series:
             found = [other for other in found if other not in all_typed]
         if len(found) > 1:
             raise DataError(
-                f"{key!r} in row {listed(typed.index[typed == key])} of {sheet.path} could be {listed(found)}; "
-                "format that column as text, and type its leading zeros."
+                f"{key!r} in row {listed(typed.index[typed == key])} of {sheet.path} could be "
+                f"{listed(found)}; format that column as text, and type its leading zeros."
             )
         meant[key] = found[0] if found else None
     return typed.map(meant)
@@ -140,7 +143,7 @@ def choose_studies(listing: Listing, which: str | None) -> None:
     if (unclear := several & (tied | (time == ""))).any():
         raise DataError(
             f"The dates do not tell which study is {which} for the patients in "
-            f"{listing.locate(listing.table[unclear])}; add a column of accession numbers, or use --studies all."
+            f"{listing.locate(listing.table[unclear])}; add accession numbers, or use --studies all."
         )
     listing.leave_out(
         study != study.where(chosen).groupby(patient).transform("first"), f"not the {which} study"

@@ -44,8 +44,8 @@ def visible(folder: Path) -> list[os.DirEntry[str]]:
 
 
 def walk(root: Path) -> list[Path]:
-    """Every file below `root`. Each folder is entered once, by its own name rather than a link's if it can be."""
-    files = []
+    """Every file below `root`. Each folder is entered once, and by a link only as a last resort."""
+    files: list[Path] = []
     entered = set(root.resolve().parents)
     folders = deque([root])
     while folders:
@@ -55,10 +55,10 @@ def walk(root: Path) -> list[Path]:
         entered.add(real)
         for entry in visible(folder):
             path = folder / entry.name
-            if entry.is_symlink():
-                (folders if os.path.isdir(path) else files).append(path)  # type: ignore[union-attr] # noqa: PTH112
-            elif entry.is_dir():
+            if entry.is_dir(follow_symlinks=False):
                 folders.appendleft(path)
+            elif entry.is_symlink() and path.is_dir():
+                folders.append(path)
             else:
                 files.append(path)
     return sorted(files, key=lambda path: path.parts)

@@ -45,8 +45,8 @@ def finding_columns(sheet: Sheet, names: Iterable[str]) -> dict[str, pd.Series]:
         elif answers.isin(["0", "1"]).any():
             odd = cells[answers.isna()]
             raise DataError(
-                f"Column {column!r} of {sheet.path} holds {listed(map(repr, odd), 3)} in row {listed(odd.index)}; "
-                "write 1, 0, -1 for uncertain, or nothing."
+                f"Column {column!r} of {sheet.path} holds {listed(map(repr, odd), 3)} in row "
+                f"{listed(odd.index)}; write 1, 0, -1 for uncertain, or nothing."
             )
         else:
             findings |= from_lists(cells)

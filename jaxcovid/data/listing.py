@@ -19,7 +19,7 @@ class Listing:
     """A table of text with `path` and `label`, and what has been left out of it so far.
 
     Columns that start with an underscore are for loading only: `_row` is the sheet's row, `_fault` why a
-    file cannot be read, `_study` and `_visit` tie images together, and `_finding NAME` is 1, 0 or empty.
+    file cannot be read, `_visit` ties images together, and `_finding NAME` is 1, 0 or empty.
     """
 
     source: Path
@@ -53,21 +53,24 @@ class Listing:
 
 
 def read_headers(listing: Listing) -> pd.DataFrame:
-    """The DICOM tags of each row. Reports and files with no readable header leave the listing."""
+    """The DICOM tags of each row. Reports leave the listing, and unreadable files get a `_fault`."""
     found = list(headers(listing.table.path))
     tags = pd.DataFrame([header or {} for header in found], listing.table.index, dtype=str).fillna("")
     listing.leave_out(pd.Series([header is None for header in found], tags.index, dtype=bool), NOT_A_PICTURE)
-    if "fault" in tags:
-        faults = tags.pop("fault")[listing.table.index]
-        listing.unreadable += map(LeftOut, listing.table.path[faults != ""], faults[faults != ""])
-        listing.table = listing.table[faults == ""]
+    listing.table = listing.table.assign(_fault=tags.pop("fault") if "fault" in tags else "")
     return tags.loc[listing.table.index]
+
+
+def without_placeholders(values: pd.Series) -> pd.Series:
+    """Blank any word for "not known", which would make strangers one patient."""
+    return values.mask(
+        values.str.fullmatch(r"(?i)anon(ymous|ymi[sz]ed)?|unknown|none|removed|n/?a|nan|[-_?*. ]*"), ""
+    )
 
 
 def identifiers(values: pd.Series) -> pd.Series:
     """A DICOM identifier, blank where an anonymiser has put the same thing in every file."""
-    blanked = values.str.fullmatch(r"(?i)anon(ymous|ymi[sz]ed)?|unknown|none|removed|n/?a|[-_x*. ]*")
-    values = values.where(~blanked, "")
+    values = without_placeholders(values)
     return values if values[values != ""].nunique() > 1 else values.where(values == "", "")
 
 

@@ -14,7 +14,7 @@ from .duplicates import duplicate_pairs, fingerprints
 from .exports import TAG, choose_studies
 from .files import LeftOut
 from .groups import components, same_value, sets_of_copies
-from .listing import FINDING, Listing, identifiers, patients_in_paths, read_headers
+from .listing import FINDING, Listing, identifiers, patients_in_paths, read_headers, without_placeholders
 from .manifests import NO_FILE
 from .options import DataOptions
 from .pictures import Pictures, Progress
@@ -54,10 +54,6 @@ def _select(listing: Listing, options: DataOptions) -> None:
     """Settle which rows are used, and their labels, opening no more files than that takes."""
     listing.table = listing.table.assign(label=one_spelling(listing.table.label))
     waiting = apply_filters(listing, options.where, final=False)
-    if "_missing" in listing.table:
-        absent = listing.table[listing.table["_missing"]]
-        listing.table = listing.table[~listing.table["_missing"]]
-        _check_missing(listing, absent, options)
     _add_tags(listing, options)
     apply_filters(listing, waiting)
     leave_out_other_views(listing, options)
@@ -65,6 +61,8 @@ def _select(listing: Listing, options: DataOptions) -> None:
         choose_studies(listing, options.studies)
     if len(listing.table):
         choose_classes(listing, options)
+    if "_missing" in listing.table:
+        _check_missing(listing, options)
     if len(unlabelled := listing.table[listing.table.label == ""]):
         raise DataError(
             f"There is no label in {listing.locate(unlabelled)}; fill it in, or pass over such rows "
@@ -72,13 +70,15 @@ def _select(listing: Listing, options: DataOptions) -> None:
         )
 
 
-def _check_missing(listing: Listing, absent: pd.DataFrame, options: DataOptions) -> None:
-    if len(absent) and (listing.table.empty or not options.skip_unreadable):
+def _check_missing(listing: Listing, options: DataOptions) -> None:
+    absent = listing.table[listing.table["_missing"]]
+    if len(absent) and (len(absent) == len(listing.table) or not options.skip_unreadable):
+        paths = listed(absent.path.replace("", "an empty cell"), 3)
         raise DataError(
-            f"There is no file for {listing.locate(absent)} ({listed(absent.path.replace('', 'an empty cell'), 3)}); "
+            f"There is no file for {listing.locate(absent)} ({paths}); "
             "correct the path, name the images' folder with --images, or go on with --skip-unreadable."
         )
-    listing.left_out += [LeftOut(path, NO_FILE) for path in absent.path]
+    listing.leave_out(listing.table["_missing"], NO_FILE)
 
 
 def _add_tags(listing: Listing, options: DataOptions) -> None:
@@ -86,6 +86,7 @@ def _add_tags(listing: Listing, options: DataOptions) -> None:
     if listing.key is None:  # An export's headers were read for the join.
         tags = read_headers(listing)
         listing.table = listing.table.join(tags.add_prefix(TAG))
+    listing.table = listing.table.assign(patient=without_placeholders(listing.text("patient")))
     if options.patient_pattern and (listing.text("patient") == "").any():
         listing.fill("patient", patients_in_paths(listing, options.patient_pattern))
     listing.fill("patient", identifiers(listing.text(TAG + "patient")))
@@ -137,7 +138,7 @@ def _groups(table: pd.DataFrame, mentions: pd.DataFrame, copies: np.ndarray) -> 
     rows = mentions.path.map(pd.Series(table.index, table.path)).dropna().astype(int)
     ties = [mentions[column] for column in ("patient", "_visit") if column in mentions]
     if TAG + "study" in mentions:
-        ties.append(identifiers(mentions[TAG + "study"]))
+        ties.append(identifiers(mentions[TAG + "study"]).where(mentions.patient == "", ""))
     pairs = [same_value(rows, map(folded, values[rows.index])) for values in ties]
     return components(len(table), np.concatenate([copies, *pairs]))
 

@@ -17,7 +17,7 @@ def _key(name: str) -> str:
 
 
 def _by_name(paths: Iterable[Path]) -> dict[str, list[Path]]:
-    """Files under each name that they may be typed as: whole, with no extension, and with no leading zeros."""
+    """Files under each name that they may be typed as: whole, with no extension, or no leading zeros."""
     index = defaultdict(list)
     for path in paths:
         name = _key(path.name)

@@ -30,7 +30,7 @@ def filtered_columns(options: DataOptions) -> set[str]:
 
 
 def apply_filters(listing: Listing, tests: tuple[str, ...], final: bool = True) -> tuple[str, ...]:
-    """Leave out the rows that fail. Until `final`, tests that DICOM tags could answer are returned instead."""
+    """Leave out the rows that fail. Until `final`, tests that DICOM tags could answer are returned."""
     waiting = []
     for test in tests:
         name, relation, wanted = _parse(test)
@@ -47,7 +47,8 @@ def apply_filters(listing: Listing, tests: tuple[str, ...], final: bool = True) 
             raise DataError(
                 f"No image passes --where {test!r}; that column holds {listed(map(repr, values))}."
             )
-        listing.leave_out(~passes, "excluded by a filter")
+        # A file whose tags could not be read has not failed the test; it will be reported as unreadable.
+        listing.leave_out(~passes & (listing.text("_fault") == ""), "excluded by a filter")
     return tuple(waiting)
 
 

@@ -26,6 +26,8 @@ def list_source(source: Path, options: DataOptions) -> Listing:
         raise DataError(
             f"{source} is one image; give a folder with a folder per class, or a sheet of labels."
         )
+    if source.name.lower().endswith((".zip", ".tar", ".gz", ".tgz", ".7z", ".rar")):
+        raise DataError(f"{source} is an archive; unpack it, and give its folder or its sheet.")
     sheet = _read(source.parent.resolve() / source.name, options)
     return _public(sheet, options) or _from_sheet(sheet, options)
 

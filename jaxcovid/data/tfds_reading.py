@@ -42,22 +42,21 @@ def from_tfds(folder: Path, options: DataOptions) -> Listing | None:
     cache, rows = cache_folder("tfds"), []
     try:
         builder = tfds.builder_from_directory(found[-1])
-        features = builder.info.features
+        features, findings = builder.info.features, builder.info.metadata["findings"]
         for split in builder.info.splits:
-            source = builder.as_data_source(split, deserialize_method="deserialize_no_decode")
-            for record in source:
+            for record in builder.as_data_source(split, decoders={"image": tfds.decode.SkipDecoding()}):
                 row = json.loads(record["columns"])
                 row["path"] = _unpack(record["image"], cache, record["name"].decode())
                 row["label"] = features["label"].int2str(int(record["label"]))
                 row["_visit"] = str(record["group"])
-                for name, value in record.get("findings", {}).items():
-                    row[FINDING + name] = {1: "1", 0: "0"}.get(value, "")
+                for name, value in zip(findings, record.get("findings", []), strict=True):
+                    row[FINDING + name] = "" if value < 0 else str(value)
                 rows.append((int(record["row"]), row))
     except OSError as error:
         raise DataError(f"Cannot unpack {found[-1]} into {cache}: {error.strerror or error}.") from error
     except Exception as error:  # TFDS, protobuf and ArrayRecord each have their own errors.
         raise DataError(f"{found[-1]} is damaged, or not from `jaxcovid tfds`; build it again.") from error
-    table = pd.DataFrame([row for _, row in sorted(rows, key=lambda pair: pair[0])], dtype=str)
+    table = pd.DataFrame([row for _, row in sorted(rows, key=lambda pair: pair[0])], dtype=str).fillna("")
     return Listing(found[-1], cache, f"version {found[-1].name} of a TFDS data set", table)
 
 
