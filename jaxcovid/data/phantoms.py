@@ -53,12 +53,12 @@ def _draw(rng: np.random.Generator, label: str, size: int) -> tuple[np.ndarray, 
         clear_of_frame = _step(0.6 - np.maximum(np.abs(x), np.abs(y)), 0.05)
         picture += rng.uniform(0.13, 0.24) * lungs * mottle * clear_of_frame * (1 + 0.6 * y)
     elif label == "lesion":
-        well_inside = (lungs > 0.95 * lungs.max()) & (np.abs(y + 0.05) < 0.4) & (np.abs(x) < 0.5)
+        well_inside = (lungs > 0.95 * lungs.max()) & (np.abs(y + 0.05) < 0.4) & (np.abs(x) < 0.45)
         row, column = rng.choice(np.argwhere(well_inside))
         distance = _length(x - x[row, column], y - y[row, column]) + 0.008 * _noise(rng, size, 20)
-        picture += rng.uniform(0.42, 0.58) * _step(rng.uniform(0.095, 0.14) - distance, 0.018)
+        picture += rng.uniform(0.6, 0.75) * _step(rng.uniform(0.15, 0.19) - distance, 0.018)
         centre = (row, column)
-    picture = rng.uniform(0.9, 1.05) * np.clip(picture, 0, None) ** rng.uniform(0.88, 1.12)
+    picture = rng.uniform(0.96, 1.04) * np.clip(picture, 0, None) ** rng.uniform(0.96, 1.04)
     picture += 0.007 * rng.standard_normal(picture.shape, np.float32)
     return np.round(255 * np.clip(picture, 0, 1)).astype(np.uint8), centre
 
@@ -96,7 +96,7 @@ def _chest(rng: np.random.Generator, x: Plane, y: Plane) -> tuple[Plane, Plane]:
     from_hilum = _length(side - 0.16, y + 0.05)
     vessels = np.exp(-6 * _noise(rng, size, 22) ** 2 - from_hilum / 0.3)
 
-    tissue = 0.5 + 0.2 * _step(1 - cage, 0.3) + 0.06 * y + 0.022 * _noise(rng, size, 18)
+    tissue = 0.4 + 0.12 * _step(1 - cage, 0.3) + 0.06 * y + 0.022 * _noise(rng, size, 18)
     air = rng.uniform(0.17, 0.23) + 0.2 * vessels + 0.02 * _noise(rng, size, 16)
     bones = rng.uniform(0.07, 0.11) * ribs + 0.11 * clavicles + 0.1 * spine - 0.18 * windpipe
     return 0.04 + body * (tissue * (1 - lungs) + air * lungs + bones - 0.04), lungs

@@ -17,6 +17,7 @@ Mask = Bool[np.ndarray, " images"]
 
 DEFAULT_FOLDS = 5
 MAX_FOLDS = 100
+MAX_CLASSES = 100
 
 
 def _no_rows() -> Rows:
@@ -63,7 +64,12 @@ def plan_splits(
         raise UsageError(f"--folds must be from 2 to {MAX_FOLDS}, not {folds}.")
     if holdout is not None and not 0 < holdout < 1:
         raise UsageError(f"--holdout is a share between 0 and 1, such as 0.2, not {holdout}.")
-    if dataset.table["label"].nunique() < 2:
+    if (classes := dataset.table["label"].nunique()) > MAX_CLASSES:
+        raise DataError(
+            f"The data has {classes:,} classes, over the limit of {MAX_CLASSES}: check that the top folders, "
+            "or the label column, name diagnoses and not patients."
+        )
+    if classes < 2:
         raise DataError(f"Training needs at least two classes, and the data has {_class_counts(dataset)}.")
 
     if not asked:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 from jaxtyping import Float
+from scipy.ndimage import uniform_filter
 
 from ..data.splits import Rows, inner_folds
 from .intervals import Interval, interval
@@ -30,6 +31,7 @@ TITLES = {
 FALSE_ALARM_RISK = 0.005
 FOLDS = 5
 MAX_SAMPLES = 1500
+MAX_CLASSES = 50
 # An alarm also needs a score this many times chance, so that large data sets raise none over trifles.
 LEAST_LIFT = 1.15
 
@@ -89,11 +91,11 @@ def _sample(dataset: "Dataset", rng: np.random.Generator) -> Rows:
     rows = rng.permutation(shuffled[np.unique(np.asarray(dataset.groups)[shuffled], return_index=True)[1]])
     labels = np.asarray(dataset.labels)[rows]
     members = sorted((rows[labels == label] for label in np.unique(labels)), key=len)
-    members = [of_class for of_class in members if len(of_class) >= FOLDS]
+    members = [of_class for of_class in members if len(of_class) >= FOLDS][-MAX_CLASSES:]
     chosen: list[int] = []
     for place, of_class in enumerate(members):
         room = (MAX_SAMPLES - len(chosen)) // (len(members) - place)
-        chosen.extend(of_class[: max(room, FOLDS)])
+        chosen.extend(of_class[:room])
     return np.sort(np.array(chosen, int))
 
 
@@ -111,7 +113,12 @@ def _picture_clues(dataset: "Dataset", rows: Rows) -> tuple[Features, Features, 
     bands = (before, ~before & ~after, after)
     zones = [zone for down in bands for across in bands if (zone := np.outer(down, across) & outside).any()]
     peaks = [plane[:, zone].max(axis=1) for plane in (high, low, -low, spread) for zone in zones]
-    spots = np.column_stack([mean[:, outside], high[:, outside], low[:, outside], spread[:, outside], *peaks])
+    # A faint mark stands out only from its neighbours. Those further in are left out, since they may be lung.
+    around = (
+        uniform_filter(mean * outside, 3, axes=(1, 2))[:, outside] / uniform_filter(outside * 1.0, 3)[outside]
+    )
+    planes = [plane[:, outside] for plane in (mean, high, low, spread)]
+    spots = np.column_stack([*planes, mean[:, outside] - around, *peaks])
     border = standardised(np.hstack([mean[:, rim], np.log1p(spread[:, rim])]))
     return border, spots, standardised(mean.reshape(len(rows), -1))
 

@@ -49,7 +49,8 @@ def write_cases(
             }
             for copies in sets[:SETS_SHOWN]
         ],
-        leaks=_leaks(dataset, audit.leaked[:LEAKS_SHOWN]),
+        # A saved model has predictions but no plan, and the data's own split does not concern it.
+        leaks=[] if predictions and not plan else _leaks(dataset, audit.leaked[:LEAKS_SHOWN]),
         left_out=dataset.left_out,
         key=key | (plan.key if plan else {}),
     )

@@ -36,6 +36,7 @@ _STYLE = {
 _SIZE = (4.2, 3.6)
 _LONGEST_NAME = 22
 _NAMES_INSIDE_PLOT = 5
+_MOST_NUMBERED = 30  # with more classes, the confusion matrix is shaded only
 
 
 def save_figures(folder: Path, metrics: dict[str, Any], predictions: "Predictions") -> dict[str, Path]:
@@ -69,13 +70,13 @@ def _figures(metrics: dict[str, Any], predictions: "Predictions") -> Iterator[tu
 def _confusion(metrics: dict[str, Any]) -> Figure:
     counts, names = np.array(metrics["confusion"]), [_short(name) for name in metrics["classes"]]
     shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
-    scale = max(1, len(names) / 10)
+    scale = np.clip(len(names) / 10, 1, _MOST_NUMBERED / 10)
     figure = Figure((_SIZE[0] * scale, _SIZE[1] * scale), layout="constrained")
     axes = figure.subplots()
     edges = np.arange(len(names) + 1) - 0.5
     axes.pcolormesh(edges, edges, shares, cmap="Blues", vmin=0, vmax=1.15, edgecolors="white", linewidth=1.5)
     roomy = len(names) <= 6
-    for row, column in np.argwhere(roomy | (counts > 0)):
+    for row, column in np.argwhere((roomy | (counts > 0)) & (len(names) <= _MOST_NUMBERED)):
         colour = "white" if shares[row, column] > 0.6 else "#1c2530"
         words = f"{counts[row, column]:,}"
         axes.text(column, row, words, ha="center", va="center", color=colour, size=11 if roomy else 7)
@@ -83,7 +84,7 @@ def _confusion(metrics: dict[str, Any]) -> Figure:
     axes.set_xticks(range(len(names)), names, **(slanted if max(map(len, names)) * len(names) > 36 else {}))
     axes.set_yticks(range(len(names)), names)
     axes.set(xlabel="Predicted", ylabel="Label", ylim=(edges[-1], edges[0]))
-    axes.tick_params(length=0)
+    axes.tick_params(length=0, labelsize=min(9, 400 / len(names)))
     axes.spines[:].set_visible(False)
     return figure
 
@@ -125,7 +126,7 @@ def _calibration(bins: list[dict[str, Any]]) -> Figure:
 
 def _training(curves: list[dict[str, Any]], measure: str) -> Figure:
     figure = Figure((_SIZE[0], 0.8 * _SIZE[1]))
-    axes = figure.add_axes((0.15, 0.16, 0.81, 0.8))
+    axes = figure.add_axes((0.19, 0.16, 0.78, 0.8))
     lines = {}
     for part, name, colour in zip(
         ("training", "validation"), (measure, f"validation_{measure}"), _COLOURS, strict=False
@@ -160,7 +161,7 @@ def _tested_classes(
 def _square(across: str, up: str) -> tuple[Figure, Axes]:
     """Axes from 0 to 100% both ways."""
     figure = Figure(_SIZE)
-    axes = figure.add_axes((0.15, 0.13, 0.81, 0.82))
+    axes = figure.add_axes((0.16, 0.13, 0.80, 0.82))
     axes.set(xlabel=across, ylabel=up, xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
     for axis in (axes.xaxis, axes.yaxis):
         axis.set_ticks(np.linspace(0, 1, 5), ["0", "25%", "50%", "75%", "100%"])
@@ -176,7 +177,7 @@ def _legend(figure: Figure, axes: Axes, corner: Any) -> None:
     below = 0.16 * -(-entries // 2) + 0.1
     height = _SIZE[1] + below
     figure.set_figheight(height)
-    axes.set_position((0.15, (below + 0.13 * _SIZE[1]) / height, 0.81, 0.82 * _SIZE[1] / height))
+    axes.set_position((0.16, (below + 0.13 * _SIZE[1]) / height, 0.80, 0.82 * _SIZE[1] / height))
     figure.legend(loc="lower center", ncols=2, fontsize=7, handletextpad=0.3, columnspacing=1)
 
 

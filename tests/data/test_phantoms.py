@@ -2,7 +2,7 @@ import numpy as np
 from PIL import Image
 from scipy.ndimage import gaussian_filter
 
-from jaxcovid.data import phantoms
+from jaxcovid.data import load_dataset, phantoms
 from jaxcovid.data.phantoms import draw_phantoms, write_phantoms
 
 
@@ -27,6 +27,10 @@ def test_the_lesion_lies_where_it_is_said_to():
         clear, sick, centre = twins(seed, "lesion")
         added = gaussian_filter(sick - clear, 6)
         assert np.hypot(*np.subtract(np.unravel_index(added.argmax(), added.shape), centre)) < 8
+
+
+def test_no_phantom_is_taken_for_a_copy_of_another(tmp_path):
+    assert load_dataset(write_phantoms(tmp_path, 90)).duplicates == []
 
 
 def test_files_hold_the_drawn_pixels_in_a_folder_per_class(tmp_path):

@@ -53,6 +53,12 @@ def test_a_small_corner_mark_on_one_class_is_found(phantoms, wander):
     assert "Warning: The label can be told" in audit_text(result)
 
 
+def test_a_faint_mark_is_found_on_backgrounds_of_any_brightness(phantoms):
+    pixels = phantoms.pixels // 2 + np.random.default_rng(0).integers(100, size=(COUNT, 1, 1), dtype=np.uint8)
+    pixels[COIN == "heads", 4:8, 4:8] += 10
+    assert alarms(audit(data(pixels, COIN))) == ["border"]
+
+
 @pytest.mark.parametrize(
     ("column", "values", "expected"),
     [

@@ -50,7 +50,7 @@ def test_scores_agree_with_scikit_learn(seed, classes):
     predictions = made(labels, probabilities, rng.integers(30, size=len(labels)))
     scores, predicted = scored(predictions), predictions.predicted
 
-    precision, recall, f1, _ = sk.precision_recall_fscore_support(labels, predicted)
+    precision, recall, f1, _ = sk.precision_recall_fscore_support(labels, predicted, average=None)
     areas = [sk.roc_auc_score(labels == index, probabilities[:, index]) for index in range(classes)]
     others = [sk.recall_score(labels != index, predicted != index) for index in range(classes)]
     expected = {"precision": precision, "sensitivity": recall, "f1": f1, "auc": areas, "specificity": others}
