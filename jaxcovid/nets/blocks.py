@@ -6,7 +6,9 @@ import jax
 import jax.numpy as jnp
 from flax import nnx
 
-from jaxcovid.nets.arithmetic.windows import Maps
+from jaxcovid.nets.arithmetic.dense import Unit, train_dense_block
+from jaxcovid.nets.arithmetic.windows import Maps, on_cpu
+from jaxcovid.nets.layers import BatchNorm, Conv
 
 Layer = Callable[[Maps], Maps]
 
@@ -46,12 +48,34 @@ class Residual(nnx.Module):
 
 
 class DenseBlock(nnx.Module):
-    """Each layer reads every channel so far, and adds its own."""
+    """Each layer reads every channel so far, and adds its own.
+
+    A layer is a chain of batch norm with ReLU and a convolution, twice.
+    """
 
     def __init__(self, *layers: Chain) -> None:
         self.layers = nnx.List(layers)
 
     def __call__(self, x: Maps) -> Maps:
+        parts = [list(layer.layers) for layer in self.layers]
+        norms = [norm for part in parts for norm in part[::2]]
+        training = all(isinstance(norm, BatchNorm) and not norm.use_running_average for norm in norms)
+        if training and on_cpu() and x.dtype == jnp.float32:
+            return _train(x, parts)
         for layer in self.layers:
             x = jnp.concatenate([x, layer(x)], axis=-1)
         return x
+
+
+def _train(x: Maps, layers: list[list]) -> Maps:
+    def unit(norm: BatchNorm, conv: Conv) -> Unit:
+        return Unit(norm.scale.get_value(), norm.bias.get_value(), conv.kernel.get_value())
+
+    weights = [(unit(*layer[:2]), unit(*layer[2:])) for layer in layers]
+    y, (mean, var), bottlenecks = train_dense_block(x, weights, layers[0][0].epsilon)
+    count = x.size // x.shape[-1]
+    for (first, _, second, _), statistics in zip(layers, bottlenecks, strict=True):
+        (width,) = first.scale.shape
+        first.observe((mean[:width], var[:width]), count)
+        second.observe(statistics, count)
+    return y

@@ -12,6 +12,7 @@ import numpy as np
 from flax import nnx
 
 from jaxcovid.nets.arithmetic.convolution import prepare_kernel
+from jaxcovid.nets.arithmetic.moments import gain_and_offset
 from jaxcovid.nets.arithmetic.windows import Maps, on_cpu
 from jaxcovid.nets.backbone import Backbone
 from jaxcovid.nets.blocks import Chain
@@ -117,8 +118,8 @@ def _folded(layers: list[Any]) -> list[Any]:
 
 
 def _gain_and_offset(norm: BatchNorm) -> tuple[np.ndarray, np.ndarray]:
-    gain = _value(norm.scale) / np.sqrt(_value(norm.var) + np.float32(norm.epsilon))
-    return gain, _value(norm.bias) - _value(norm.mean) * gain
+    statistics = _value(norm.mean), _value(norm.var)
+    return gain_and_offset(statistics, _value(norm.scale), _value(norm.bias), norm.epsilon)
 
 
 def _value(variable: nnx.Variable) -> Any:

@@ -6,11 +6,11 @@ A layer's `source` is its name in a timm weights file.
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from flax import nnx
 
 from jaxcovid.nets.arithmetic.convolution import convolve
+from jaxcovid.nets.arithmetic.moments import Moments, moments, normalise
 from jaxcovid.nets.arithmetic.pooling import average_pool, max_pool
 from jaxcovid.nets.arithmetic.windows import Maps, Pair
 
@@ -84,18 +84,19 @@ class BatchNorm(nnx.Module):
         self.var = nnx.BatchStat(np.ones(channels, np.float32))
 
     def __call__(self, x: Maps) -> Maps:
-        mean, var = self.mean.get_value(), self.var.get_value()
+        statistics = self.mean.get_value(), self.var.get_value()
         if not self.use_running_average:
-            axes = tuple(range(x.ndim - 1))
-            mean, var = jnp.mean(x, axes, dtype=jnp.float32), jnp.var(x, axes, dtype=jnp.float32)
-            count = x.size // x.shape[-1]
-            for running, value in ((self.mean, mean), (self.var, var * (count / max(count - 1, 1)))):
-                running.set_value(
-                    MOMENTUM * running.get_value() + (1 - MOMENTUM) * jax.lax.stop_gradient(value)
-                )
-        gain = self.scale.get_value() * jax.lax.rsqrt(var + self.epsilon)
-        y = ((x - mean) * gain + self.bias.get_value()).astype(x.dtype)
+            statistics = moments(x)
+            self.observe(statistics, x.size // x.shape[-1])
+        y = normalise(x, statistics, self.scale.get_value(), self.bias.get_value(), self.epsilon)
         return jax.nn.relu(y) if self.relu else y
+
+    def observe(self, statistics: Moments, count: int) -> None:
+        """Move the running statistics towards those of a batch with `count` values in each channel."""
+        mean, var = jax.lax.stop_gradient(statistics)
+        unbiased = var * (count / max(count - 1, 1))
+        for running, value in ((self.mean, mean), (self.var, unbiased)):
+            running.set_value(MOMENTUM * running.get_value() + (1 - MOMENTUM) * value)
 
 
 class Relu(nnx.Module):

@@ -12,12 +12,16 @@ from jax import lax
 from jaxtyping import Array, Float
 
 from jaxcovid.nets.arithmetic import winograd
+from jaxcovid.nets.arithmetic.groups import Put, Take, over_groups
 from jaxcovid.nets.arithmetic.products import inner_products
-from jaxcovid.nets.arithmetic.windows import Kernel, Maps, Pair, on_cpu, output_size, overlap_add, pad
+from jaxcovid.nets.arithmetic.windows import Kernel, Maps, Pair, on_cpu, output_size, overlap_add, pad, shifts
 
 # Below these, Winograd's transforms cost more than its smaller matrix product saves.
 _WINOGRAD_CHANNELS = 32
 _WINOGRAD_TILES = 16
+_WINOGRAD_TILES_UNPREPARED = 128
+# Fewer channels than this do not fill a vector register.
+_VECTOR_CHANNELS = 8
 
 
 def convolve(
@@ -48,9 +52,7 @@ def _winograd_kernel(kernel: Kernel, stride: int) -> bool:
 def _winograd_pays(x: Maps, kernel: Kernel, stride: int, padding: Pair, prepared: bool = False) -> bool:
     size = output_size(x.shape, kernel.shape, stride, padding)
     tiles = len(x) * math.prod(winograd.tile_counts(size))
-    inputs, outputs = kernel.shape[2:]
-    # Transforming the kernel must not move more memory than transforming the maps does.
-    enough = _WINOGRAD_TILES if prepared else max(_WINOGRAD_TILES, inputs * outputs / (inputs + outputs))
+    enough = _WINOGRAD_TILES if prepared else _WINOGRAD_TILES_UNPREPARED
     return _winograd_kernel(kernel, stride) and tiles >= enough and min(size) >= winograd.TILE
 
 
@@ -104,18 +106,32 @@ def _kernel_gradient(x: Maps, kernel: Kernel, dy: Maps, stride: int, padding: Pa
     if math.prod(kernel.shape[:2]) == 1 or math.prod(dy.shape[1:3]) == 1:
         unfolded = _unfold(x, kernel, stride, padding)
         return inner_products(unfolded, dy.reshape(len(unfolded), -1)).reshape(kernel.shape)
+    if kernel.shape[2] < _VECTOR_CHANNELS:
+
+        def step(total: Kernel, take: Take, _: Put) -> Kernel:
+            unfolded = _unfold_planes(take(x), kernel, stride, padding)
+            return total + (unfolded @ take(dy).reshape(unfolded.shape[1], -1)).reshape(kernel.shape)
+
+        return over_groups(step, jnp.zeros_like(kernel), dy)
     return jax.linear_transpose(lambda k: _native(x, k, stride, padding), kernel)(dy)[0]
 
 
 def _unfold(x: Maps, kernel: Kernel, stride: int, padding: Pair) -> Float[Array, "places window"]:
     """A row for each place that the kernel takes, holding what it sees there."""
-    size = output_size(x.shape, kernel.shape, stride, padding)
+    rows, columns = output_size(x.shape, kernel.shape, stride, padding)
     x = pad(x, (padding[0], padding[0]), (padding[1], padding[1]))
-    for axis in (2, 1):
-        last = stride * (size[axis - 1] - 1) + 1
-        shifts = [lax.slice_in_dim(x, i, i + last, stride, axis) for i in range(kernel.shape[axis - 1])]
-        x = jnp.stack(shifts, axis=3)
+    x = jnp.stack(shifts(x, 2, kernel.shape[1], stride, columns), axis=3)
+    x = jnp.stack(shifts(x, 1, kernel.shape[0], stride, rows), axis=3)
     return x.reshape(-1, math.prod(kernel.shape[:3]))
+
+
+def _unfold_planes(x: Maps, kernel: Kernel, stride: int, padding: Pair) -> Float[Array, "window places"]:
+    """The transpose of `_unfold`, which copies whole rows of pixels however few the channels are."""
+    rows, columns = output_size(x.shape, kernel.shape, stride, padding)
+    x = pad(x, (padding[0], padding[0]), (padding[1], padding[1])).transpose(3, 0, 1, 2)
+    x = jnp.stack(shifts(x, 3, kernel.shape[1], stride, columns))
+    x = jnp.stack(shifts(x, 3, kernel.shape[0], stride, rows))
+    return x.reshape(math.prod(kernel.shape[:3]), -1)
 
 
 def _native(x: Maps, kernel: Kernel, stride: int, padding: Pair) -> Maps:

@@ -34,15 +34,17 @@ def pad(x: Maps, rows: Pair, columns: Pair, value: float = 0.0) -> Maps:
     return lax.pad(x, jnp.asarray(value, x.dtype), [(0, 0, 0), (*rows, 0), (*columns, 0), (0, 0, 0)])
 
 
+def shifts(x: Array, axis: int, window: int, stride: int, places: int) -> list[Array]:
+    """For each position in a window along one axis, what it sees at every place that the window takes."""
+    return [lax.slice_in_dim(x, i, i + stride * (places - 1) + 1, stride, axis) for i in range(window)]
+
+
 def taps(x: Maps, window: Pair, stride: int, padding: Pair, value: float = 0.0) -> list[Maps]:
-    """For each position in the window, row by row, what it sees at every place that the window takes."""
+    """`shifts` along both axes of padded maps, row by row."""
     height, width = output_size(x.shape, window, stride, padding)
     x = pad(x, (padding[0], padding[0]), (padding[1], padding[1]), value)
-    return [
-        x[:, i : i + stride * (height - 1) + 1 : stride, j : j + stride * (width - 1) + 1 : stride]
-        for i in range(window[0])
-        for j in range(window[1])
-    ]
+    rows = shifts(x, 1, window[0], stride, height)
+    return [tap for row in rows for tap in shifts(row, 2, window[1], stride, width)]
 
 
 def overlap_add(tap: Callable[[int], Maps], size: Pair, window: Pair, stride: int, padding: Pair) -> Maps:

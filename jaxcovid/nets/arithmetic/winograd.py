@@ -11,11 +11,11 @@ from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
-from jax import lax
 from jaxtyping import Array, Float
 
+from jaxcovid.nets.arithmetic.groups import Put, Take, map_groups, over_groups
 from jaxcovid.nets.arithmetic.products import inner_products
-from jaxcovid.nets.arithmetic.windows import Kernel, Maps, Pair, output_size, pad, total
+from jaxcovid.nets.arithmetic.windows import Kernel, Maps, Pair, output_size, pad, shifts, total
 
 TILE = 4
 POINTS = 6
@@ -49,20 +49,28 @@ def transform_kernel(kernel: Any) -> Spectrum:
 def convolve(x: Maps, spectrum: Spectrum, padding: Pair) -> Maps:
     size = output_size(x.shape, (3, 3), 1, padding)
     rows, columns = tile_counts(size)
-    products = _transform_input(x, padding, rows, columns) @ spectrum
-    down = _mix(_A.T, list(products.reshape(POINTS, POINTS, len(x), rows, columns, -1)), axis=3)
-    y = _mix(_A.T, list(down), axis=4)
-    return y.reshape(len(x), rows * TILE, columns * TILE, -1)[:, : size[0], : size[1]]
+
+    def group(x: Maps) -> Maps:
+        products = _transform_input(x, padding, rows, columns) @ spectrum
+        down = _mix(_A.T, list(products.reshape(POINTS, POINTS, len(x), rows, columns, -1)), axis=3)
+        y = _mix(_A.T, list(down), axis=4)
+        return y.reshape(len(x), rows * TILE, columns * TILE, -1)[:, : size[0], : size[1]]
+
+    return map_groups(group, x)
 
 
 def kernel_gradient(x: Maps, dy: Maps, padding: Pair) -> Kernel:
     """G' [sum over tiles of (A dy A') * (B' d B)] G."""
     rows, columns = tile_counts((dy.shape[1], dy.shape[2]))
-    dy = pad(dy, (0, rows * TILE - dy.shape[1]), (0, columns * TILE - dy.shape[2]))
-    spectrum = inner_products(
-        _transform_input(x, padding, rows, columns), _transform_tiles(_A, dy, rows, columns)
-    )
-    return (_GG.T @ spectrum.reshape(POINTS**2, -1)).reshape(3, 3, x.shape[3], dy.shape[3])
+    below, right = rows * TILE - dy.shape[1], columns * TILE - dy.shape[2]
+
+    def step(spectrum: Spectrum, take: Take, _: Put) -> Spectrum:
+        d_products = _transform_tiles(_A, pad(take(dy), (0, below), (0, right)), rows, columns)
+        return spectrum + inner_products(_transform_input(take(x), padding, rows, columns), d_products)
+
+    channels = x.shape[3], dy.shape[3]
+    spectrum = over_groups(step, jnp.zeros((POINTS**2, *channels), x.dtype), x)
+    return (_GG.T @ spectrum.reshape(POINTS**2, -1)).reshape(3, 3, *channels)
 
 
 def _transform_input(x: Maps, padding: Pair, rows: int, columns: int) -> Float[Array, "36 tiles inputs"]:
@@ -74,13 +82,9 @@ def _transform_tiles(
     matrix: np.ndarray, x: Maps, rows: int, columns: int
 ) -> Float[Array, "36 tiles channels"]:
     """matrix d matrix' for each tile d, one axis at a time."""
-
-    def lines(maps: Array, axis: int, count: int) -> list[Array]:
-        last = TILE * (count - 1) + 1
-        return [lax.slice_in_dim(maps, i, i + last, TILE, axis) for i in range(matrix.shape[1])]
-
-    down = _mix(matrix, lines(x, 1, rows), axis=0)
-    return _mix(matrix, lines(down, 3, columns), axis=1).reshape(POINTS**2, -1, x.shape[3])
+    window = matrix.shape[1]
+    down = _mix(matrix, shifts(x, 1, window, TILE, rows), axis=0)
+    return _mix(matrix, shifts(down, 3, window, TILE, columns), axis=1).reshape(POINTS**2, -1, x.shape[3])
 
 
 def _mix(matrix: np.ndarray, parts: list[Array], axis: int) -> Array:
