@@ -1,8 +1,14 @@
 import os
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
+
+import jaxcovid
+from jaxcovid.cli import main
+from jaxcovid.data.phantoms import write_phantoms
+from jaxcovid.recipes import RECIPES, Changes, change
 
 settings.register_profile(
     "quick",
@@ -26,3 +32,40 @@ def shared_data():
     if not folder.is_dir():
         pytest.skip("the real images are not in ../shared/data")
     return folder
+
+
+@pytest.fixture(scope="session")
+def phantoms(tmp_path_factory):
+    """A folder for each of three classes, with 20 images in each."""
+    return write_phantoms(tmp_path_factory.mktemp("phantoms"), 60)
+
+
+@pytest.fixture(scope="session")
+def small_data(phantoms):
+    return jaxcovid.load_dataset(phantoms, size=64)
+
+
+@pytest.fixture(scope="session")
+def on_tiny():
+    """Makes a built-in recipe quick: the untrained backbone, small images and few epochs."""
+
+    def shrunk(name, epochs=2, **fields):
+        recipe = change(RECIPES[name], Changes(backbone="tiny", size=64))
+        stages = tuple(replace(stage, epochs=epochs) for stage in recipe.stages)
+        return replace(recipe, **{"stages": stages, "clusters": 1, **fields})
+
+    return shrunk
+
+
+@pytest.fixture
+def command(capsys):
+    """Runs `jaxcovid` in this process, and gives its status, standard output and standard error."""
+
+    def run(*words):
+        try:
+            status = main([str(word) for word in words])
+        except SystemExit as stop:
+            status = stop.code
+        return status, *capsys.readouterr()
+
+    return run

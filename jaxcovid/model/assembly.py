@@ -10,7 +10,7 @@ from flax import nnx
 
 from ..errors import UsageError, require
 from ..nets import PyramidAttention, blank_backbone, load_backbone
-from ..nets.network import Carry, Head, Input, Network, Pool, Tap, head_input, view
+from ..nets.network import Carry, Head, Input, Network, Pool, Tap, head_input
 from ..recipes import Branch, Recipe, first_trained, last_stage, pools, watched_stages
 
 SEEN = "seen"  # the view by which a model knows unfamiliar images
@@ -72,13 +72,13 @@ def assemble(
             "attention", PyramidAttention(width(lambda carry: carry["x"]), rngs=nnx.Rngs(seed))
         )
     network = extended("pool", Pool(recipe.flatten))
-    if recipe.stages:
+    if any(stage.loss != "lmpl" for stage in recipe.stages):
         widths = [width(head_input), *recipe.hidden, design.outputs]
         network = extended("head", Head(widths, exclusive=not recipe.findings, rngs=nnx.Rngs(seed + 1)))
     for stage in recipe.stages:
         network.before(first_trained(main, stage))
     if recipe.classifier == "lmpl" and not blank:
-        _check_views(recipe, width)
+        _check_views(recipe)
     return network
 
 
@@ -96,15 +96,9 @@ def output_shape(network: Network, select: Callable[[Carry], Any]) -> tuple[int,
     return shape
 
 
-def _check_views(recipe: Recipe, width: Callable[[Callable[[Carry], Any]], int]) -> None:
+def _check_views(recipe: Recipe) -> None:
     present = {pool.view for branch in recipe.branches for pool in pools(branch)}
     needed = {recipe.fusion} if recipe.fusion in ("first", "second") else {"first", "second"}
     require(
         needed <= present, f"The fusion {recipe.fusion} needs a view that the recipe's branches do not have."
     )
-    if recipe.fusion == "sum":
-        first, second = width(lambda carry: view(carry, "first")), width(lambda carry: view(carry, "second"))
-        require(
-            first == second,
-            f"Views of {first} and {second} features cannot be summed; use concat or cca-sum.",
-        )

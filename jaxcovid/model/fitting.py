@@ -19,12 +19,13 @@ from ..progress import SILENT, Progress
 from ..recipes import Recipe, find_recipe, first_trained
 from ..training.activations import Activations, Inputs
 from ..training.loop import Lesson, train_stage
+from ..training.readout import Readout
 from ..training.samples import Curriculum, Items, Rows, Samples, originals
 from .assembly import SEEN, Design, assemble
 from .familiarity import fit_familiarity
 from .images import mean_quantiles
 from .model import Answers, Model, all_scores, features_of, probabilities_of
-from .readout import Readout, fit_readout
+from .readout import fit_readout
 from .saving import load
 
 _INNER_FOLDS = 6
@@ -164,7 +165,7 @@ class Fitter:
             entries = train_stage(
                 network.cut(after=cut),
                 stage,
-                Lesson(self.samples, curriculum, held, trunk.until(network, cut, keep=True)),
+                Lesson(self.recipe, self.samples, curriculum, held, trunk.until(network, cut, keep=True)),
                 seed=(self._seed, number),
                 folder=folder and folder / f"stage{number}",
                 progress=self._progress,

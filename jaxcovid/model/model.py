@@ -12,10 +12,10 @@ from ..nets.compiled import Compiled
 from ..nets.network import Carry, Network, view
 from ..recipes import Recipe
 from ..training.activations import BLOCK, blocks, joined
+from ..training.readout import Readout, readout_scores
 from .assembly import SEEN, Design
 from .familiarity import Familiarity
 from .images import Images, picture_blocks
-from .readout import Readout, readout_scores
 
 
 class Answers(NamedTuple):

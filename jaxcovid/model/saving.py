@@ -14,10 +14,10 @@ from .. import fusion, lmpl
 from ..errors import JaxcovidError
 from ..nets.network import named_weights
 from ..training.arrays import read_arrays, write_arrays
+from ..training.readout import Readout, Standard
 from .assembly import Design, assemble
 from .familiarity import Familiarity
 from .model import Model
-from .readout import Readout, Standard
 
 FORMAT = 1
 _DESCRIPTION, _CHECKPOINT = "model.json", "checkpoint"

@@ -16,10 +16,12 @@ import numpy as np
 from flax import nnx
 
 from ..transforms import Augmentation, Changes, Preprocessing, prepare
+from .backbone import Backbone
 from .catalogue import stages_through
 from .layers import Conv
 
 Carry = dict[str, Any]
+_OWN_STAGES = ("input", "attention", "pool", "head")
 _SIDE = "side"
 
 
@@ -113,8 +115,16 @@ def head_input(carry: Carry) -> jax.Array:
 class Network(nnx.Module):
     def __init__(self, stages: Mapping[str, Any], taps: Sequence[Tap]) -> None:
         self.names = tuple(stages)
-        self.stages = nnx.Dict(stages)
         self.taps = tuple(taps)
+        inner = [name for name in stages if name not in _OWN_STAGES]
+        self.backbone = Backbone(inner, [stages[name] for name in inner])
+        self.own = nnx.Dict({name: stage for name, stage in stages.items() if name in _OWN_STAGES})
+
+    @property
+    def stages(self) -> dict[str, Any]:
+        return {
+            name: (self.own if name in _OWN_STAGES else self.backbone.stages)[name] for name in self.names
+        }
 
     def cut(self, after: str | None = None, until: str | None = None) -> "Network":
         """The stages after `after`, up to and including `until`. They share their weights with this one."""
@@ -133,16 +143,19 @@ class Network(nnx.Module):
         }
 
     def __call__(self, carry: Carry, augmentation: Augmentation | None = None) -> Carry:
-        for name in self.names:
-            stage = self.stages[name]
-            if name == "input":
-                carry = stage(carry, augmentation)
-            elif name == "head":
-                carry = carry | {"logits": stage(head_input(carry))}
-            else:
-                x = stage(carry["x"])
-                carry = carry | {"x": x} | self.tapped(name, x)
-        return carry
+        def passed(outputs: Mapping[str, jax.Array]) -> Carry:
+            taken = dict(carry)
+            for name, x in outputs.items():
+                taken |= {"x": x} | self.tapped(name, x)
+            return taken
+
+        if "input" in self.names:
+            carry = self.own["input"](carry, augmentation)
+        carry = passed(self.backbone.activations(carry["x"]))
+        for name in ("attention", "pool"):
+            if name in self.names:
+                carry = passed({name: self.own[name](carry["x"])})
+        return carry | {"logits": self.own["head"](head_input(carry))} if "head" in self.names else carry
 
     def outline(self) -> tuple[Any, ...]:
         """All that decides the output, besides the weights and their names."""

@@ -7,6 +7,12 @@ from .schema import Branch, Expert, Recipe, Stage
 
 _DEFAULT = Recipe("default")
 
+_THROUGH = replace(
+    _DEFAULT,
+    name="through-lmpl",
+    stages=(Stage("late", epochs=2, batch_size=64, learning_rate=1e-4, loss="lmpl", patience=None),),
+)
+
 _LMPL_VGG19 = Recipe(
     "lmpl-vgg19",
     augmentation=Augmentation(rotation=15, translation=0.1),
@@ -65,6 +71,7 @@ RECIPES = {
     recipe.name: recipe
     for recipe in (
         _DEFAULT,
+        _THROUGH,
         _LMPL_VGG19,
         _DEEP_CT_NET,
         _DEEP_CXR_NET,

@@ -48,7 +48,11 @@ class Expert:
 
 @dataclass(frozen=True)
 class Stage:
-    """A period of training, in which the first branch learns from `train_from` upwards."""
+    """A period of training, in which the first branch learns from `train_from` upwards.
+
+    The loss "lmpl" trains through the classifier: CCA and LMPL are fitted on half the groups in each batch,
+    and the loss is taken on the others. It has no head to validate with, so it runs all its epochs.
+    """
 
     train_from: str = "head"
     epochs: int = 10
@@ -56,7 +60,7 @@ class Stage:
     optimiser: Literal["adam", "sgd"] = "adam"  # SGD has a momentum of 0.9
     learning_rate: float = 1e-3
     schedule: Literal["constant", "cosine"] = "cosine"
-    loss: Literal["cross-entropy", "binary"] = "cross-entropy"
+    loss: Literal["cross-entropy", "binary", "lmpl"] = "cross-entropy"
     patience: int | None = 3  # epochs with no better validation loss; null runs them all and keeps the last
 
     def __post_init__(self) -> None:
@@ -64,6 +68,10 @@ class Stage:
         require(2 <= self.batch_size <= 8192, "The batch size must be from 2 to 8,192.")
         require(0 < self.learning_rate < float("inf"), "The learning rate must be above 0.")
         require(self.patience is None or self.patience >= 1, "The patience must be at least 1.")
+        require(
+            self.loss != "lmpl" or (self.train_from != "head" and self.patience is None),
+            "A stage with the lmpl loss trains layers of the backbone, and has a patience of null.",
+        )
 
 
 @dataclass(frozen=True)
@@ -112,6 +120,11 @@ class Recipe:
             "Attention has to be trained: put it on the first branch, and give the recipe a stage.",
         )
         require(self.classifier == "lmpl" or bool(self.stages), "A softmax needs a stage that trains it.")
+        require(
+            all(stage.loss != "lmpl" for stage in self.stages)
+            or (self.classifier == "lmpl" and "dca" not in self.fusion),
+            "The lmpl loss needs the lmpl classifier, and a fusion other than DCA.",
+        )
         require(all(1 <= width <= 8192 for width in self.hidden), "A hidden layer has 1 to 8,192 units.")
         require(self.components >= 1 and self.C > 0, "The number of components and C must be above 0.")
         require(0 <= self.ridge <= 1, "The ridge must be from 0 to 1.")

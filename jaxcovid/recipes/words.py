@@ -67,10 +67,11 @@ def _networks(recipe: Recipe) -> str:
 
 
 def _stage(recipe: Recipe, stage: Stage) -> str:
+    loss = "a loss taken through CCA and LMPL" if stage.loss == "lmpl" else f"{stage.loss} loss"
     start = first_trained(recipe.branches[0], stage)
     return (
         f"{'The head was' if start == 'head' else f'The layers from {start} upwards were'} trained for "
-        f"{'up to ' * bool(stage.patience)}{stage.epochs} epochs ({stage.loss} loss, "
+        f"{'up to ' * bool(stage.patience)}{stage.epochs} epochs ({loss}, "
         f"{'Adam' if stage.optimiser == 'adam' else 'SGD with momentum 0.9'}, {stage.schedule} learning rate "
         f"of {stage.learning_rate:g}, batches of {stage.batch_size})."
     )

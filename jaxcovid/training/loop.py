@@ -11,11 +11,11 @@ from flax import nnx
 from ..errors import JaxcovidError
 from ..nets.network import Network
 from ..progress import Progress
-from ..recipes import Stage
+from ..recipes import Recipe, Stage
 from . import hosts
 from .activations import Activations, ahead
 from .checkpoints import Checkpoints
-from .losses import hits, losses
+from .losses import tally
 from .samples import Curriculum, Items, Rows, Samples, originals
 from .step import Batch, Learner, start, updater
 
@@ -34,6 +34,7 @@ class State(NamedTuple):
 class Lesson:
     """What a stage learns from, and what it is checked on."""
 
+    recipe: Recipe
     samples: Samples
     curriculum: Curriculum
     validation: Rows
@@ -56,7 +57,7 @@ def train_stage(
     total = per_epoch * stage.epochs
     patience = stage.patience if len(lesson.validation) else None
     structure, learner = start(top, stage)
-    update, checkpoints = updater(structure, stage), Checkpoints(folder)
+    update, checkpoints = updater(structure, stage, lesson.recipe), Checkpoints(folder)
     best = learner[:2] if patience else None
     state = checkpoints.restore(
         State(learner, best, np.array(seed), np.array(0), np.zeros((stage.epochs, 2, 3)))
@@ -78,7 +79,7 @@ def train_stage(
             learner, batch_sums = update(learner, hosts.shard(batch), (step + 0.5) / total)
             sums[epoch, 0] += _finite(np.asarray(batch_sums), task)
             step += 1
-            if step % per_epoch == 0 and len(lesson.validation):
+            if step % per_epoch == 0 and len(lesson.validation) and stage.loss != "lmpl":
                 current = jax.tree.map(np.array, learner[:2])
                 nnx.update(top, *structure.states(*current))
                 sums[epoch, 1] = _finite(_validate(top, stage, lesson), task)
@@ -100,10 +101,15 @@ def batch_size(stage: Stage, curriculum: Curriculum) -> int:
 
 def _batch(lesson: Lesson, items: Items, places: np.ndarray) -> Batch:
     """Places past the epoch's end wrap round, so that a short batch compiles no second program."""
+    groups = lesson.samples.groups[items[places % len(items), 0]]
+    # Every other group, in the order in which the shuffle brought them.
+    support = hosts.own_share(np.isin(groups, list(dict.fromkeys(groups))[::2]))
     places = hosts.own_share(places)
     chosen = items[places % len(items)]
     weights = lesson.curriculum.class_weights[lesson.samples.labels[chosen[:, 0]]] * (places < len(items))
-    return Batch(lesson.frozen.take(chosen), lesson.samples.targets[chosen[:, 0]], weights.astype(np.float32))
+    return Batch(
+        lesson.frozen.take(chosen), lesson.samples.targets[chosen[:, 0]], weights.astype(np.float32), support
+    )
 
 
 def _validate(top: Network, stage: Stage, lesson: Lesson) -> np.ndarray:
@@ -113,8 +119,7 @@ def _validate(top: Network, stage: Stage, lesson: Lesson) -> np.ndarray:
     ]
     targets = lesson.samples.targets[lesson.validation]
     weights = lesson.curriculum.class_weights[lesson.samples.labels[lesson.validation]]
-    loss, right = losses(logits, targets, stage.loss), hits(logits, targets, top.stages["head"].exclusive)
-    return np.array([loss, right, np.ones(len(weights))]) @ weights
+    return np.asarray(tally(logits, targets, weights, stage.loss, not lesson.recipe.findings))
 
 
 def _finite(sums: np.ndarray, task: str) -> np.ndarray:

@@ -1,0 +1,160 @@
+"""Every built-in recipe trains, is saved and loaded, predicts and explains."""
+
+import json
+import shutil
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import jaxcovid
+from jaxcovid.errors import JaxcovidError, UsageError
+from jaxcovid.explain import heat_maps
+from jaxcovid.model import Fitter, samples_of
+from jaxcovid.nets.network import named_weights
+from jaxcovid.progress import SILENT
+from jaxcovid.recipes import RECIPES, Branch, Expert, OperatingPoint
+from jaxcovid.transforms import Preprocessing
+
+FINDINGS = RECIPES["expert-findings"].findings
+
+
+@pytest.fixture(scope="module")
+def data(small_data):
+    findings = np.random.default_rng(0).choice([0, 1, np.nan], (len(small_data), len(FINDINGS)))
+    return replace(small_data, findings=pd.DataFrame(findings, columns=FINDINGS))
+
+
+@pytest.fixture(scope="module")
+def trained(on_tiny, data, tmp_path_factory):
+    """The folder of each recipe's model, and what it answered before it was saved."""
+    root, answers = tmp_path_factory.mktemp("models"), {}
+
+    def train(name):
+        if name not in answers:
+            experts = [Expert(e.name, str(train(f"expert-{e.name}")[0])) for e in RECIPES[name].experts]
+            recipe = on_tiny(name, experts=tuple(experts))
+            fitted = Fitter(recipe, samples_of(data, recipe), data.pictures, 0, SILENT).fit(np.arange(48))
+            jaxcovid.save(fitted.model, root / name)
+            answers[name] = fitted.answer(np.arange(48, 60))
+        return root / name, answers[name]
+
+    return train
+
+
+@pytest.mark.parametrize("name", RECIPES)
+def test_a_saved_model_predicts_from_files_what_was_scored(name, trained, data):
+    folder, scored = trained(name)
+    answers = jaxcovid.load(folder).answer(data.paths[48:])
+    np.testing.assert_allclose(answers.probabilities, scored.probabilities, atol=2e-3)
+    assert np.ptp(answers.probabilities, axis=0).max() > 0
+    assert str(folder.parent) not in (folder / "model.json").read_text()
+
+
+@pytest.mark.parametrize("name", ["default", "deep-cxr-net", "transfer-vgg16"])
+@pytest.mark.parametrize("method", ["gradcam", "occlusion"])
+def test_heat_maps_work_through_every_kind_of_head(name, method, trained, data):
+    maps = heat_maps(jaxcovid.load(trained(name)[0]), data.paths[:4], method)
+    assert maps.shape == (4, 64, 64)
+    assert (maps.min(), maps.max()) == (0, 1)
+
+
+@pytest.mark.parametrize("name", ["default", "deep-cxr-net"])
+def test_cam_names_the_methods_that_work_where_it_is_undefined(name, trained, data):
+    with pytest.raises(UsageError, match="--method gradcam"):
+        heat_maps(jaxcovid.load(trained(name)[0]), data.paths[:1], "cam")
+
+
+def test_cam_is_the_heads_weights_times_the_last_map(trained, data):
+    from jaxcovid.nets.compiled import Compiled
+    from jaxcovid.transforms import resize
+
+    model = jaxcovid.load(trained("transfer-vgg16")[0])
+    pixels, aspects = data.pictures.take(np.arange(4))
+    last = Compiled(model.network.cut(until="block4"))({"pixels": pixels, "aspects": aspects})["x"]
+    kernel = model.network.stages["head"].kernel.get_value()[:, model.answer(pixels).predicted]
+    cam = np.einsum("nhwc,cn->nhw", last, kernel)
+    cam = np.asarray(resize(np.maximum(cam - np.median(cam, axis=(1, 2), keepdims=True), 0), 64))
+    np.testing.assert_allclose(
+        heat_maps(model, pixels, "cam"), cam / cam.max((1, 2), keepdims=True), atol=1e-3
+    )
+
+
+def test_experts_stay_as_they_were_trained(trained):
+    expert = named_weights(jaxcovid.load(trained("expert-pneumonia")[0]).network)
+    inside = named_weights(jaxcovid.load(trained("deep-cxr-net")[0]).network.stages["input"].sides[1])
+    assert expert.keys() == inside.keys()
+    assert all(np.array_equal(expert[name].get_value(), inside[name].get_value()) for name in expert)
+
+
+def test_training_through_the_classifier_moves_the_top_block_alone(trained):
+    frozen, through = (
+        named_weights(jaxcovid.load(trained(name)[0]).network) for name in ("default", "through-lmpl")
+    )
+    moved = {
+        name for name in through if not np.array_equal(frozen[name].get_value(), through[name].get_value())
+    }
+    assert moved == {name for name in through if "block4" in name}
+
+
+def test_without_experts_the_recipe_says_how_to_make_them(on_tiny, data):
+    with pytest.raises(JaxcovidError, match=r"--recipe expert-findings.*--expert pneumonia="):
+        jaxcovid.fit(on_tiny("deep-cxr-net"), data)
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"fusion": "dca-concat", "preprocessing": Preprocessing(64, contrast="match")},
+        {"fusion": "concat", "branches": (Branch("tiny"), Branch("tiny", until="middle", views="embedding"))},
+    ],
+)
+def test_what_a_recipe_learns_besides_weights_is_saved_too(fields, on_tiny, data, tmp_path):
+    model = jaxcovid.fit(on_tiny("default", **fields), data.subset(np.arange(48)))
+    jaxcovid.save(model, tmp_path / "model")
+    np.testing.assert_allclose(
+        jaxcovid.load(tmp_path).predict_proba(data.paths), model.predict_proba(data.paths), atol=1e-6
+    )
+
+
+def test_a_fit_knows_nothing_of_other_rows_labels(on_tiny, data):
+    recipe = on_tiny("lmpl-vgg19", operating_point=OperatingPoint("HAZE", "sensitivity", 0.9))
+    samples = samples_of(data, recipe)
+    other = replace(samples, labels=np.where(np.arange(60) < 48, samples.labels, 0))
+    one, two = (Fitter(recipe, s, data.pictures, 0, SILENT).fit(np.arange(48)) for s in (samples, other))
+    assert one.model.threshold == two.model.threshold > 0
+    np.testing.assert_array_equal(*(fitted.answer(np.arange(48, 60)).probabilities for fitted in (one, two)))
+
+
+def test_a_model_does_not_grow_with_the_number_of_images(on_tiny, tmp_path):
+    from jaxcovid.data.phantoms import write_phantoms
+    from jaxcovid.training.arrays import read_arrays
+
+    data = jaxcovid.load_dataset(write_phantoms(tmp_path / "images", 57, seed=3), size=64)
+    jaxcovid.save(jaxcovid.fit(on_tiny("default", components=8), data), tmp_path / "model")
+    arrays = read_arrays(tmp_path / "model" / "checkpoint")
+    assert arrays["lmpl/landmarks"].size == 1
+    assert not [name for name, array in arrays.items() if 57 in array.shape]
+
+
+@pytest.mark.parametrize("damage", ["flipped bytes", "missing file", "cut description", "other classes"])
+def test_a_damaged_model_gets_one_sentence(damage, trained, tmp_path):
+    folder = shutil.copytree(trained("default")[0], tmp_path / "model")
+    largest, description = max(folder.rglob("*"), key=lambda f: f.stat().st_size), folder / "model.json"
+    if damage == "flipped bytes":
+        largest.write_bytes(largest.read_bytes()[:9000] + b"\0" * 9 + largest.read_bytes()[9009:])
+    elif damage == "missing file":
+        largest.unlink()
+    elif damage == "cut description":
+        description.write_text(description.read_text()[:200])
+    else:
+        description.write_text(json.dumps(json.loads(description.read_text()) | {"classes": ["a", "b"]}))
+    with pytest.raises(JaxcovidError, match="is damaged"):
+        jaxcovid.load(folder)
+
+
+def test_a_model_of_a_newer_format_is_refused(tmp_path):
+    (tmp_path / "model.json").write_text('{"format": 99}')
+    with pytest.raises(JaxcovidError, match="upgrade jaxcovid"):
+        jaxcovid.load(tmp_path)
