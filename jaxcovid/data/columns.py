@@ -54,8 +54,8 @@ def plain(name: str) -> str:
 
 
 def folded(text: str) -> str:
-    """Text without the differences that do not show: case, runs of spaces and Unicode's composed forms."""
-    return " ".join(unicodedata.normalize("NFC", text).casefold().split())
+    """Text without the differences that mean nothing: case, runs of spaces and Unicode's variant forms."""
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
 
 
 def one_spelling(values: pd.Series) -> pd.Series:
@@ -85,7 +85,7 @@ def sex_named(text: str) -> str:
 
 def years(text: str) -> float:
     """An age as typed (`61`, `61,5`, `61 years`) or as DICOM writes it (`061Y`, `006M`)."""
-    match = re.fullmatch(r"(\d+(?:[.,]\d+)?)\s*([ymwd]?)[a-z]*\+?", folded(text))
+    match = re.fullmatch(r"(\d+(?:[.,]\d+)?(?:e[-+]?\d\d?)?)\s*([ymwd]?)[a-z]*\+?", folded(text))
     per_year = {"m": 12, "w": 52.18, "d": 365.25}
     return float(match[1].replace(",", ".")) / per_year.get(match[2], 1) if match else math.nan
 

@@ -21,6 +21,7 @@ _JUNK = re.compile(
     r"|thumbs\.db|dicomdir(\..*)?",
     re.IGNORECASE,
 )
+_EXPORTED = re.compile(r"(i|im|img|image)?[\d._-]*\d|[a-z]{1,3}[._-]?\d{3}[\d._-]*", re.IGNORECASE)
 _MASK_FOLDER = re.compile(r"(.*[ _-])?(masks?|segmentations?)", re.IGNORECASE)
 _MASK_FILE = re.compile(r"(.+)[ _-](mask|seg)", re.IGNORECASE)
 
@@ -66,7 +67,7 @@ def walk(root: Path) -> list[Path]:
 
 def _meant_as_image(path: Path) -> bool:
     """Whether a file is an image, or is named like one (`a.png`, `IM000001`) and so deserves a reason."""
-    if path.name.lower().endswith(IMAGE_SUFFIXES) or re.fullmatch(r"[A-Za-z_-]{0,4}[\d._-]+", path.name):
+    if path.name.lower().endswith(IMAGE_SUFFIXES) or _EXPORTED.fullmatch(path.name):
         return True
     try:
         format_of(path)

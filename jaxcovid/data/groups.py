@@ -1,5 +1,6 @@
 """Which images belong together, and so must stay on one side of any split."""
 
+import re
 from collections.abc import Iterable
 
 import numpy as np
@@ -8,9 +9,12 @@ from jaxtyping import Int
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
+from .columns import folded
+
 
 def same_value(rows: Iterable[int], values: Iterable[str]) -> Int[np.ndarray, "pairs 2"]:
-    """Pairs that connect the rows with equal values. Empty text equals nothing."""
+    """Pairs that connect the rows with equal values. Empty text equals nothing, and `7.0` equals `7`."""
+    values = (re.sub(r"^(\d+)\.0$", r"\1", folded(value)) for value in values)
     first: dict[str, int] = {}
     pairs = [(row, first.setdefault(value, row)) for row, value in zip(rows, values, strict=True) if value]
     return np.array(pairs, int).reshape(-1, 2)

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ..errors import DataError
-from .columns import FILE_COLUMNS, HEADERS, folded, listed, one_spelling, sex_named, view_named, years
+from .columns import FILE_COLUMNS, HEADERS, listed, one_spelling, sex_named, view_named, years
 from .dataset import Dataset
 from .duplicates import duplicate_pairs, fingerprints
 from .exports import TAG, choose_studies
@@ -139,7 +139,7 @@ def _groups(table: pd.DataFrame, mentions: pd.DataFrame, copies: np.ndarray) -> 
     ties = [mentions[column] for column in ("patient", "_visit") if column in mentions]
     if TAG + "study" in mentions:
         ties.append(identifiers(mentions[TAG + "study"]).where(mentions.patient == "", ""))
-    pairs = [same_value(rows, map(folded, values[rows.index])) for values in ties]
+    pairs = [same_value(rows, values[rows.index]) for values in ties]
     return components(len(table), np.concatenate([copies, *pairs]))
 
 

@@ -210,3 +210,10 @@ def test_real_files_show_lungs_darker_than_the_body(shared_data):
     pixels, _ = Pictures(sorted((shared_data / "originals").glob("*.dcm"))).take([0, 1, 2])
     for image in pixels:
         assert image[100:130, 50:70].mean() + 30 < image[185:195, 100:125].mean()
+
+
+@pytest.mark.parametrize("form", ["implicit VR", "deflated", "RLE"])
+def test_pixels_too_large_to_be_read_with_the_header_are_read_after_it(tmp_path, form):
+    noise = np.random.default_rng(0).integers(65536, size=(800, 800), dtype=np.uint16)
+    path = write_dicom(tmp_path / "a", noise, **SAME_PICTURE[form][1])
+    np.testing.assert_allclose(read_image(path), noise / 65535, atol=1e-6)

@@ -6,7 +6,7 @@ from tests.data.writers import by_name, reasons, write_dicomdir, write_images, w
 
 JUNK = [
     *(".DS_Store", "covid/._a.png", "__MACOSX/covid/a.png", "covid/Thumbs.db", ".ipynb_checkpoints/a.png"),
-    *("covid/.ipynb_checkpoints/a-checkpoint.png", "notes/readme.txt", "covid/LICENSE", "covid/desktop.ini"),
+    *("covid/.ipynb_checkpoints/a-checkpoint.png", "notes/readme.txt", "covid/md5", "covid/desktop.ini"),
 ]
 
 

@@ -222,3 +222,10 @@ def test_classes_that_are_not_kept_need_no_readable_file(tmp_path):
     write_images(tmp_path, ["a.png"])
     (tmp_path / "empty.png").touch()
     assert len(load(tmp_path, "path,label", "a.png,x", "empty.png,y", "gone.png,y", keep="x")) == 1
+
+
+def test_numbers_and_words_count_however_a_program_or_keyboard_wrote_them(folder):
+    wide = "".join(chr(ord(letter) + 0xFEE0) for letter in "train")
+    rows = ["img/a.png;x;7;train;40,5", f"img/d.png;y;7.0;{wide};4.05E+01"]
+    table = load(folder, "path;label;patient;split;age", *rows).table
+    assert table[["group", "split", "age"]].to_numpy().tolist() == [[0, "train", 40.5]] * 2
