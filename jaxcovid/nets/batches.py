@@ -16,17 +16,21 @@ from jaxcovid.nets.arithmetic.windows import on_cpu
 
 Batch = tuple[np.ndarray, ...]
 
+# Four images share each reading of the weights, and their maps still fit in the cache.
 _CPU_CHUNK = 4
 _ACCELERATOR_CHUNK = 32
 # Chunks handed to each worker before the first result is awaited: the input is read while they run.
-_CHUNKS_AHEAD = 8
+_CHUNKS_AHEAD = 4
+# Each worker needs memory of its own. XLA's threads fill any further cores.
+_MOST_WORKERS = 16
 
 
 def run_batches(function: Callable[..., Any], state: Any, batches: Iterable[Batch]) -> Iterator[Any]:
     """Yield `function(state, *batch)` for each batch, in order, as NumPy arrays.
 
     `function` must treat each row on its own, and give a pytree of arrays with one row for each. The rows
-    are regrouped into chunks of one size, so it compiles once whatever the lengths of the batches.
+    are regrouped into chunks of one size, so it compiles once whatever the lengths of the batches. On a CPU,
+    an input shorter than one chunk goes a row at a time.
     """
     lengths: deque[int] = deque()
 
@@ -49,7 +53,9 @@ def _run_rows(function: Callable[..., Any], state: Any, rows: Iterator[Batch]) -
     program = _program(function, structure)
     devices = jax.local_devices()[:1] if on_cpu() else jax.local_devices()
     # On a CPU each core runs chunks of its own, which stay in its cache and never wait for another core.
-    workers, size = (_cores(), _CPU_CHUNK) if on_cpu() else (2, _ACCELERATOR_CHUNK * len(devices))
+    workers, size = (
+        (min(_cores(), _MOST_WORKERS), _CPU_CHUNK) if on_cpu() else (2, _ACCELERATOR_CHUNK * len(devices))
+    )
     mesh = Mesh(np.array(devices), "rows")
     leaves = jax.device_put(leaves, NamedSharding(mesh, PartitionSpec()))
 

@@ -103,10 +103,9 @@ def _folded(layers: list[Any]) -> list[Any]:
             last.kernel.set_value(_value(last.kernel) * gain)
             last.bias, last.relu = nnx.data(nnx.Param(bias)), layer.relu
         elif isinstance(last, GreyToColour) and isinstance(layer, Conv) and len(last.mean) > 2:
-            mix = np.float32([np.ones(len(last.mean)), 0.5 - np.array(last.mean)]) / np.float32(
-                last.deviation
-            )
-            layer.kernel.set_value(mix @ _value(layer.kernel))
+            # Each colour is ((x - 0.5) + (0.5 - mean)) / deviation.
+            mix = np.array([np.ones(len(last.mean)), 0.5 - np.array(last.mean)]) / last.deviation
+            layer.kernel.set_value(mix.astype(np.float32) @ _value(layer.kernel))
             result[-1:] = [GreyAndOne(), layer]
         elif isinstance(last, Conv) and last.bias is not None and isinstance(layer, MaxPool):
             # Adding a bias and ReLU keep the order of values, so they can wait for the smaller map.

@@ -47,7 +47,9 @@ class Conv(nnx.Module):
         self.padding = (rows // 2, columns // 2) if padding is None else (padding, padding)
         self.relu = relu
         self.source = source
-        self.kernel = nnx.Param(_blank(*shape) if rngs is None else he_normal(_generator(rngs), shape))
+        self.kernel: nnx.Param = nnx.Param(
+            _blank(*shape) if rngs is None else he_normal(_generator(rngs), shape)
+        )
         self.bias = nnx.Param(np.zeros(out_channels, np.float32)) if bias else None
         # The kernel as Winograd's algorithm takes it, once `for_inference` has worked that out.
         self.spectrum: nnx.Variable | None = None
@@ -78,10 +80,10 @@ class BatchNorm(nnx.Module):
         self.source = source
         # `train()` and `eval()` set this.
         self.use_running_average = False
-        self.scale = nnx.Param(np.ones(channels, np.float32))
-        self.bias = nnx.Param(np.zeros(channels, np.float32))
-        self.mean = nnx.BatchStat(np.zeros(channels, np.float32))
-        self.var = nnx.BatchStat(np.ones(channels, np.float32))
+        self.scale: nnx.Param = nnx.Param(np.ones(channels, np.float32))
+        self.bias: nnx.Param = nnx.Param(np.zeros(channels, np.float32))
+        self.mean: nnx.BatchStat = nnx.BatchStat(np.zeros(channels, np.float32))
+        self.var: nnx.BatchStat = nnx.BatchStat(np.ones(channels, np.float32))
 
     def __call__(self, x: Maps) -> Maps:
         statistics = self.mean.get_value(), self.var.get_value()
@@ -133,4 +135,4 @@ class GreyToColour(nnx.Module):
         self.mean, self.deviation = mean, deviation
 
     def __call__(self, x: Maps) -> Maps:
-        return ((x - np.float32(self.mean)) / np.float32(self.deviation)).astype(x.dtype)
+        return ((x - np.array(self.mean, np.float32)) / np.array(self.deviation, np.float32)).astype(x.dtype)

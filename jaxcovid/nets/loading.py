@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from flax import nnx
@@ -52,10 +53,10 @@ def load_backbone(name: str, weights: str | Path | None = None, until: str | Non
             keys = tensors.keys()
             _check_layout(name, file, whole, {key: tuple(tensors.get_slice(key).get_shape()) for key in keys})
             for key, variable in _variables(backbone).items():
-                value = tensors.get_tensor(key).astype(np.float32, copy=False)
+                value = _read(tensors.get_slice(key))
                 if not np.isfinite(value).all():
                     raise JaxcovidError(f"{file} is damaged ({key} is not finite); fetch the weights again.")
-                variable.set_value(_channels_last(value) if value.ndim == 4 else value)
+                variable.set_value(value)
     except (SafetensorError, OSError, TypeError) as error:
         raise JaxcovidError(
             f"{file} cannot be read as safetensors ({error}); delete it and fetch the weights again."
@@ -100,11 +101,15 @@ def _variables(backbone: Backbone) -> dict[str, nnx.Variable]:
     }
 
 
-def _channels_last(kernel: np.ndarray) -> np.ndarray:
-    """PyTorch's (outputs, inputs, rows, columns) as (rows, columns, inputs, outputs)."""
-    view = kernel.transpose(2, 3, 1, 0)
-    result = np.empty(view.shape, view.dtype)
+def _read(tensor: Any) -> np.ndarray:
+    """A tensor in float32. A kernel's axes are moved from PyTorch's order to XLA's."""
+    shape = tensor.get_shape()
+    if len(shape) == 1:
+        return tensor[:].astype(np.float32)
+    outputs, inputs, rows, columns = shape
+    kernel = np.empty((rows, columns, inputs, outputs), np.float32)
     # In blocks that stay in the cache: VGG's fc6 is 400 MB.
-    for start in range(0, len(kernel), _TRANSPOSE_BLOCK):
-        result[..., start : start + _TRANSPOSE_BLOCK] = view[..., start : start + _TRANSPOSE_BLOCK]
-    return result
+    for start in range(0, outputs, _TRANSPOSE_BLOCK):
+        stop = min(start + _TRANSPOSE_BLOCK, outputs)
+        kernel[..., start:stop] = tensor[start:stop].transpose(2, 3, 1, 0)
+    return kernel

@@ -47,12 +47,13 @@ def pairs(low, high):
     stride=st.integers(1, 3),
     padding=pairs(0, 3),
 )
-@settings(max_examples=12)
+@settings(max_examples=10)
 @example(batch=2, size=(5, 7), window=(1, 1), channels=(9, 4), stride=1, padding=(0, 0))
 @example(batch=2, size=(5, 7), window=(1, 1), channels=(4, 9), stride=2, padding=(0, 0))
 @example(batch=2, size=(3, 5), window=(3, 5), channels=(8, 3), stride=1, padding=(0, 0))
 @example(batch=2, size=(4, 3), window=(7, 7), channels=(8, 3), stride=1, padding=(3, 3))
 @example(batch=2, size=(9, 7), window=(1, 7), channels=(8, 3), stride=1, padding=(0, 3))
+@example(batch=3, size=(7, 5), window=(3, 3), channels=(9, 129), stride=1, padding=(1, 0))
 @example(batch=2, size=(115, 109), window=(3, 3), channels=(3, 4), stride=2, padding=(1, 1))
 def test_convolution_equals_xla_at_any_shape(batch, size, window, channels, stride, padding):
     size = [max(length, span - 2 * side) for length, span, side in zip(size, window, padding, strict=True)]

@@ -16,10 +16,14 @@ from jaxcovid.nets.arithmetic.groups import Put, Take, over_groups
 from jaxcovid.nets.arithmetic.products import inner_products
 from jaxcovid.nets.arithmetic.windows import Kernel, Maps, Pair, on_cpu, output_size, overlap_add, pad, shifts
 
-# Below these, Winograd's transforms cost more than its smaller matrix product saves.
+# Below these, Winograd's transforms cost more than its smaller matrix product saves. It takes more tiles
+# to repay a kernel that is transformed on every call.
 _WINOGRAD_CHANNELS = 32
 _WINOGRAD_TILES = 16
 _WINOGRAD_TILES_UNPREPARED = 128
+# XLA's convolution loses a third on short rows, and many outputs repay the copy that unfolding makes.
+_SMALL_MAP = 8 * 8
+_UNFOLD_OUTPUTS = 128
 # Fewer channels than this do not fill a vector register.
 _VECTOR_CHANNELS = 8
 
@@ -56,10 +60,14 @@ def _winograd_pays(x: Maps, kernel: Kernel, stride: int, padding: Pair, prepared
     return _winograd_kernel(kernel, stride) and tiles >= enough and min(size) >= winograd.TILE
 
 
-def _unfolding_pays(x: Maps, kernel: Kernel) -> bool:
+def _unfolding_pays(x: Maps, kernel: Kernel, stride: int = 1) -> bool:
+    area, pixels = math.prod(kernel.shape[:2]), math.prod(x.shape[1:3])
     # Given a kernel larger than the map, XLA swaps the two and becomes twenty times slower.
-    area = math.prod(kernel.shape[:2])
-    return area == 1 or area >= math.prod(x.shape[1:3])
+    return (
+        area == 1
+        or area >= pixels
+        or (pixels <= _SMALL_MAP * stride**2 and kernel.shape[3] >= _UNFOLD_OUTPUTS)
+    )
 
 
 # Networks repeat a few shapes many times, and `jit` traces each shape once.
@@ -69,7 +77,7 @@ def _forward(x: Maps, kernel: Kernel, spectrum: winograd.Spectrum | None, stride
         return winograd.convolve(
             x, winograd.transform_kernel(kernel) if spectrum is None else spectrum, padding
         )
-    if _unfolding_pays(x, kernel):
+    if _unfolding_pays(x, kernel, stride):
         y = _unfold(x, kernel, stride, padding) @ kernel.reshape(-1, kernel.shape[3])
         return y.reshape(len(x), *output_size(x.shape, kernel.shape, stride, padding), -1)
     return _native(x, kernel, stride, padding)
@@ -91,7 +99,7 @@ _convolve.defvjp(lambda x, kernel, *rest: (_forward(x, kernel, *rest), (x, kerne
 
 def _input_gradient(x: Maps, kernel: Kernel, dy: Maps, stride: int, padding: Pair) -> Maps:
     rows, columns, inputs, outputs = kernel.shape
-    if stride == 1 and not _unfolding_pays(dy, kernel):
+    if _winograd_pays(x, kernel, stride, padding) or (stride == 1 and not _unfolding_pays(dy, kernel)):
         flipped = kernel[::-1, ::-1].swapaxes(2, 3)
         return _forward(dy, flipped, None, 1, (rows - 1 - padding[0], columns - 1 - padding[1]))
     parts = (dy.reshape(-1, outputs) @ kernel.reshape(-1, outputs).T).reshape(*dy.shape[:3], -1, inputs)
@@ -103,7 +111,7 @@ def _input_gradient(x: Maps, kernel: Kernel, dy: Maps, stride: int, padding: Pai
 def _kernel_gradient(x: Maps, kernel: Kernel, dy: Maps, stride: int, padding: Pair) -> Kernel:
     if _winograd_pays(x, kernel, stride, padding):
         return winograd.kernel_gradient(x, dy, padding)
-    if math.prod(kernel.shape[:2]) == 1 or math.prod(dy.shape[1:3]) == 1:
+    if _unfolding_pays(dy, kernel):
         unfolded = _unfold(x, kernel, stride, padding)
         return inner_products(unfolded, dy.reshape(len(unfolded), -1)).reshape(kernel.shape)
     if kernel.shape[2] < _VECTOR_CHANNELS:

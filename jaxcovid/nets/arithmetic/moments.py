@@ -31,7 +31,7 @@ def _forward(x: Maps) -> tuple[Moments, tuple[Maps, Channels]]:
     return (mean, var), (x, mean)
 
 
-moments.defvjp(_forward, lambda saved, cotangent: (moments_gradient(*saved, cotangent),))
+moments.defvjp(_forward, lambda saved, cotangent: (moments_gradient(saved[0], saved[1], cotangent),))
 
 
 def gain_and_offset(statistics: Moments, scale: Any, bias: Any, epsilon: float) -> tuple[Any, Any]:

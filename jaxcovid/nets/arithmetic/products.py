@@ -9,7 +9,8 @@ def inner_products(
     a: Float[Array, "*batch rows m"], b: Float[Array, "*batch rows n"]
 ) -> Float[Array, "*batch m n"]:
     """a' b, which is up to twice as fast with the narrower matrix on the left."""
-    if a.shape[-1] <= b.shape[-1]:
+    # With few rows the result is the largest of the three, and transposing it costs more than is saved.
+    if a.shape[-1] <= b.shape[-1] or a.shape[-2] < 2 * b.shape[-1]:
         return jnp.einsum("...rm,...rn->...mn", a, b)
     # Without the barrier, XLA would swap them back to save the transpose.
     return lax.optimization_barrier(inner_products(b, a)).mT

@@ -43,7 +43,13 @@ def tile_counts(size: Pair) -> Pair:
 
 def transform_kernel(kernel: Any) -> Spectrum:
     """G g G'. A NumPy kernel gives a NumPy result."""
-    return (_GG @ kernel.reshape(9, -1)).reshape(-1, *kernel.shape[2:])
+    inputs, outputs = kernel.shape[2:]
+    if not isinstance(kernel, np.ndarray):
+        return jnp.matmul(_GG, kernel.reshape(9, -1)).reshape(-1, inputs, outputs)
+    # One input channel at a time: BLAS would start threads for the whole, which stall on a busy machine.
+    spectrum: Any = np.empty((POINTS**2, inputs, outputs), np.float32)
+    np.matmul(_GG, kernel.reshape(9, inputs, outputs).swapaxes(0, 1), out=spectrum.swapaxes(0, 1))
+    return spectrum
 
 
 def convolve(x: Maps, spectrum: Spectrum, padding: Pair) -> Maps:
@@ -70,7 +76,7 @@ def kernel_gradient(x: Maps, dy: Maps, padding: Pair) -> Kernel:
 
     channels = x.shape[3], dy.shape[3]
     spectrum = over_groups(step, jnp.zeros((POINTS**2, *channels), x.dtype), x)
-    return (_GG.T @ spectrum.reshape(POINTS**2, -1)).reshape(3, 3, *channels)
+    return jnp.matmul(_GG.T, spectrum.reshape(POINTS**2, -1)).reshape(3, 3, *channels)
 
 
 def _transform_input(x: Maps, padding: Pair, rows: int, columns: int) -> Float[Array, "36 tiles inputs"]:
