@@ -5,7 +5,6 @@ network's direct convolutions. Winograd's algorithm does fewer, so jaxcovid can 
 """
 
 import multiprocessing
-import os
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -53,9 +52,8 @@ def write_vgg19() -> None:
 def our_inference(name: str) -> Work:
     import jaxcovid
 
-    if name == "vgg19":
-        os.environ["JAXCOVID_WEIGHTS"] = str(MADE_UP_VGG19.parent)
-    extractor = jaxcovid.FeatureExtractor(name, views="embedding", contrast="none").fit(new_pixels(1))
+    weights = MADE_UP_VGG19 if name == "vgg19" else None
+    extractor = jaxcovid.FeatureExtractor(name, views="embedding", contrast="none", weights=weights)
     return lambda: extractor.transform(new_pixels(IMAGES))
 
 
@@ -104,7 +102,7 @@ def onnx_inference(name: str) -> Work:
 
     file = BUILD / f"{name}.onnx"
     if not file.exists():
-        # In another process, to keep PyTorch out of this one's threads.
+        # In another process, to keep PyTorch's threads out of this one. This run's peak memory includes it.
         with multiprocessing.get_context("spawn").Pool(1) as pool:
             pool.apply(export_onnx, (name, file))
     session, batch = onnxruntime.InferenceSession(file), timm_input(name)
