@@ -8,7 +8,7 @@ import shutil
 import sys
 from argparse import Namespace
 from collections.abc import Iterable
-from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -57,7 +57,7 @@ def demo(args: Namespace) -> None:
 
 
 def train(args: Namespace) -> None:
-    settings = _recipe(args), from_flags(runs.Splitting, args), from_flags(data.DataOptions, args)
+    settings = _recipe(args), from_flags(data.Splitting, args), from_flags(data.DataOptions, args)
     check_hosts(args)
     start_jax()
     join_hosts(args)
@@ -165,4 +165,7 @@ def cache(args: Namespace) -> None:
 
 def tfds(args: Namespace) -> None:
     options = from_flags(data.DataOptions, args)
-    print(data.build_tfds(args.data, args.out, **asdict(options)))
+    with Terminal() as terminal:
+        dataset = runs.look_at(args.data, options, terminal)
+        folder = data.build_tfds(dataset, args.out, progress=partial(terminal.update, "Writing"))
+    print(folder)

@@ -5,10 +5,10 @@ from typing import Any, get_args
 
 from .. import __version__
 from ..data.options import DataOptions
+from ..data.splitting import Splitting
 from ..explain.methods import PATCH, STRIDE, Method
 from ..nets.catalogue import BACKBONES
 from ..recipes import RECIPES, Changes
-from ..runs.settings import Splitting
 from .flags import add_flags
 
 _DESCRIPTION = """\

@@ -7,4 +7,5 @@ from .loading import load_dataset as load_dataset
 from .options import DataOptions as DataOptions
 from .picture import ImageError as ImageError
 from .pictures import Pictures as Pictures
+from .splitting import Splitting as Splitting
 from .tfds import build_tfds as build_tfds

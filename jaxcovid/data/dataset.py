@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from ..wording import counted
 from .columns import listed
 from .duplicates import Fingerprints, fingerprints
 from .files import LeftOut
@@ -86,16 +87,16 @@ class Dataset:
     def summary(self) -> str:
         """What was found and what was left out, for the user's eyes: it names files."""
         table = self.table
-        groups = _count(table.group.nunique(), "group")
-        lines = [f"{_count(len(self), 'image')} in {groups}, read as {self.layout}."]
+        groups = counted(table.group.nunique(), "group")
+        lines = [f"{counted(len(self), 'image')} in {groups}, read as {self.layout}."]
         lines += self._counts()
         if unknown := (table.patient == "").sum():
             lines.append(
-                f"The patient is unknown for {_count(unknown, 'image')}; "
+                f"The patient is unknown for {counted(unknown, 'image')}; "
                 "give a patient column or --patient-pattern to keep each patient's images together."
             )
         if folds := table.fold[table.fold != ""].nunique():
-            lines.append(f"The data has {_count(folds, 'fold')} of its own.")
+            lines.append(f"The data has {counted(folds, 'fold')} of its own.")
         for column in ("modality", "view"):
             if column in table:
                 counts = table[column].replace("", "unknown").value_counts()
@@ -106,9 +107,9 @@ class Dataset:
             counts = self.findings.sum().sort_values(ascending=False, kind="stable")
             lines.append(f"Findings: {listed((f'{name} {n:,.0f}' for name, n in counts.items()), 20)}.")
         if self.duplicates:
-            copies = _count(sum(map(len, self.duplicates)), "image")
+            copies = counted(sum(map(len, self.duplicates)), "image")
             lines.append(
-                f"Duplicates: {copies} in {_count(len(self.duplicates), 'set')}, each kept in one group."
+                f"Duplicates: {copies} in {counted(len(self.duplicates), 'set')}, each kept in one group."
             )
         by_reason = defaultdict(list)
         for path, reason in self.left_out:
@@ -133,7 +134,3 @@ class Dataset:
                 f"  {label:<{width}}" + "".join(f"{counts[label]:>10,}" for counts in columns.values())
             )
         return lines
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * int(number != 1)}"

@@ -10,9 +10,9 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-import charset_normalizer
 import pandas as pd
 
+from ..decoding import text_of
 from ..errors import DataError
 from .columns import HEADERS, KEY_HEADERS, folded, listed, plain
 
@@ -77,10 +77,10 @@ def _header_row(grid: list[list[str]], names: set[str]) -> int | None:
 
 
 def _text(path: Path, content: bytes, names: set[str]) -> Iterator[list[list[str]]]:
-    decoded = charset_normalizer.from_bytes(content, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
+    decoded = text_of(content)
     if decoded is None:
         raise DataError(f"{path} is neither a folder, a text sheet nor a workbook; save it as CSV (UTF-8).")
-    lines = io.StringIO(str(decoded), newline="").readlines()
+    lines = io.StringIO(decoded, newline="").readlines()
     start = _header_row([re.split(f"[{_SEPARATORS}]", line) for line in lines[:_ROWS_ABOVE_HEADER]], names)
     if start is None:
         return

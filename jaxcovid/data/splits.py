@@ -8,6 +8,7 @@ import numpy as np
 from jaxtyping import Bool, Int
 
 from ..errors import DataError, UsageError
+from .splitting import MAX_FOLDS, Splitting
 
 if TYPE_CHECKING:
     from . import Dataset
@@ -16,7 +17,6 @@ Rows = Int[np.ndarray, " rows"]
 Mask = Bool[np.ndarray, " images"]
 
 DEFAULT_FOLDS = 5
-MAX_FOLDS = 100
 MAX_CLASSES = 100
 
 
@@ -57,13 +57,7 @@ def plan_splits(
     seed: int = 0,
 ) -> Plan:
     """Follow the one setting given; with none, the data's own split, or else five stratified folds."""
-    asked = sum(setting is not None for setting in (folds, holdout, leave_out))
-    if asked > 1:
-        raise UsageError("Choose only one of --folds, --holdout and --leave-out.")
-    if folds is not None and not 2 <= folds <= MAX_FOLDS:
-        raise UsageError(f"--folds must be from 2 to {MAX_FOLDS}, not {folds}.")
-    if holdout is not None and not 0 < holdout < 1:
-        raise UsageError(f"--holdout is a share between 0 and 1, such as 0.2, not {holdout}.")
+    asked = Splitting(folds, holdout, leave_out) != Splitting()
     if (classes := dataset.table["label"].nunique()) > MAX_CLASSES:
         raise DataError(
             f"The data has {classes:,} classes, over the limit of {MAX_CLASSES}: check that the top folders, "

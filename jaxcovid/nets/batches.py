@@ -2,7 +2,6 @@
 
 import functools
 import itertools
-import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -12,6 +11,7 @@ import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
+from jaxcovid.data.threads import cores
 from jaxcovid.nets.arithmetic.windows import on_cpu
 
 Batch = tuple[np.ndarray, ...]
@@ -30,7 +30,7 @@ def run_batches(function: Callable[..., Any], state: Any, batches: Iterable[Batc
 
     `function` must treat each row on its own, and give a pytree of arrays with one row for each. The rows
     are regrouped into chunks of one size, so it compiles once whatever the lengths of the batches. On a CPU,
-    an input shorter than one chunk goes a row at a time.
+    a first input shorter than one chunk goes a row at a time, so that one image costs no more than one.
     """
     lengths: deque[int] = deque()
 
@@ -50,11 +50,11 @@ def run_batches(function: Callable[..., Any], state: Any, batches: Iterable[Batc
 
 def _run_rows(function: Callable[..., Any], state: Any, rows: Iterator[Batch]) -> Iterator[Any]:
     leaves, structure = jax.tree.flatten(state)
-    program = _program(function, structure)
+    program, sizes_compiled = _program(function, structure)
     devices = jax.local_devices()[:1] if on_cpu() else jax.local_devices()
     # On a CPU each core runs chunks of its own, which stay in its cache and never wait for another core.
     workers, size = (
-        (min(_cores(), _MOST_WORKERS), _CPU_CHUNK) if on_cpu() else (2, _ACCELERATOR_CHUNK * len(devices))
+        (min(cores(), _MOST_WORKERS), _CPU_CHUNK) if on_cpu() else (2, _ACCELERATOR_CHUNK * len(devices))
     )
     mesh = Mesh(np.array(devices), "rows")
     leaves = jax.device_put(leaves, NamedSharding(mesh, PartitionSpec()))
@@ -68,8 +68,9 @@ def _run_rows(function: Callable[..., Any], state: Any, rows: Iterator[Batch]) -
         return [jax.tree.map(lambda array: array[i], output) for i in range(len(chunk))]  # noqa: B023
 
     opening = list(itertools.islice(rows, size))
-    if on_cpu() and len(opening) < size:
+    if on_cpu() and len(opening) < size and size not in sizes_compiled:
         size = 1
+    sizes_compiled.add(size)
     rows = itertools.chain(opening, rows)
     pool = ThreadPoolExecutor(workers)
     running: deque[Future[list[Any]]] = deque()
@@ -84,11 +85,7 @@ def _run_rows(function: Callable[..., Any], state: Any, rows: Iterator[Batch]) -
         pool.shutdown(cancel_futures=True)
 
 
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
 @functools.lru_cache(maxsize=16)
-def _program(function: Callable[..., Any], structure: Any) -> Callable[..., Any]:
+def _program(function: Callable[..., Any], structure: Any) -> tuple[Callable[..., Any], set[int]]:
     """`function` on the leaves of its state: flattening hundreds of NNX variables on each call is slow."""
-    return jax.jit(lambda leaves, *chunk: function(jax.tree.unflatten(structure, leaves), *chunk))
+    return jax.jit(lambda leaves, *chunk: function(jax.tree.unflatten(structure, leaves), *chunk)), set()

@@ -4,9 +4,9 @@ from dataclasses import replace
 from pathlib import Path
 
 import yaml
-from charset_normalizer import from_bytes
 from pydantic import TypeAdapter, ValidationError
 
+from ..decoding import text_of
 from ..errors import UsageError, require
 from .builtin import PUBLISHED, RECIPES
 from .schema import Recipe
@@ -32,9 +32,8 @@ def find_recipe(name: str | Path, *, paper: bool = False) -> Recipe:
 
 def _read(file: Path) -> Recipe:
     require(file.stat().st_size <= _MAX_BYTES, f"{file} is too large to be a recipe.")
-    text = from_bytes(file.read_bytes(), cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
     try:
-        recipe = TypeAdapter(Recipe).validate_python(yaml.safe_load(str(text or "")))
+        recipe = TypeAdapter(Recipe).validate_python(yaml.safe_load(text_of(file.read_bytes()) or ""))
     except yaml.YAMLError as error:
         raise UsageError(f"{file} is not valid YAML: {' '.join(str(error).split())}.") from error
     except ValidationError as error:

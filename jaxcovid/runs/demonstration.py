@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Any
 
+from ..data import DataOptions
 from ..data.phantoms import write_phantoms
 from ..folders import cache_folder
 from ..progress import SILENT, Progress
@@ -22,4 +23,7 @@ def demo(
         f"Drawing {_PHANTOMS} phantom X-rays. They are synthetic: scores on them say nothing about patients."
     )
     phantoms = write_phantoms(cache_folder("phantoms") / f"seed{seed}", _PHANTOMS, seed)
-    return train(phantoms, out, recipe, seed=seed, synthetic=True, progress=progress), phantoms
+    each_its_own = DataOptions(patient_pattern=r"phantom-(\d+)")
+    return train(
+        phantoms, out, recipe, options=each_its_own, seed=seed, synthetic=True, progress=progress
+    ), phantoms

@@ -13,6 +13,7 @@ import numpy as np
 from .. import __version__, evaluation, report
 from ..data import DataOptions, Dataset
 from ..data.splits import Fold, Plan, inner_folds, plan_splits
+from ..data.splitting import Splitting
 from ..errors import DataError, require
 from ..evaluation.multilabel import score_each_finding
 from ..model import Fitter, Model, samples_of, save
@@ -23,7 +24,6 @@ from ..training.samples import originals
 from .folder import OutFolder
 from .looking import look_at
 from .scored import Scored, explain_mistakes, write_up
-from .settings import Splitting
 
 TRAINING_IMAGES = "training-images.npy"
 

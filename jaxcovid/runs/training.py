@@ -12,6 +12,7 @@ import numpy as np
 
 from ..data import DataOptions, Pictures
 from ..data.splits import Fold
+from ..data.splitting import Splitting
 from ..model import Fitter
 from ..model.fitting import check_experts
 from ..model.forecast import expected_seconds
@@ -21,7 +22,6 @@ from ..training import hosts
 from ..training.samples import Samples
 from .ledger import Ledger
 from .scored import Scored
-from .settings import Splitting
 
 
 def train(
