@@ -39,45 +39,48 @@ class _View(NamedTuple):
     def coordinates(self) -> Float[Array, "n rank"]:
         return self.rows if self.factor is None else self.factor * self.rows.any(1, keepdims=True)
 
-    def least_ridge(self) -> Array | float:
-        """A ridge that outweighs the variance which the factorisation adds in every direction."""
-        return 0.0 if self.factor is None else 10 * rounding(self.factor) * (self.rows**2).sum(1).mean()
-
-    def weights(self, inner: Float[Array, "rank k"], ridge: Array) -> tuple[Float[Array, "d k"], Array]:
-        """Weights on the features, and which components rest on the data rather than on that added variance."""
+    def added_variance(self) -> Array | float:
+        """What the factorisation adds in every direction."""
         if self.factor is None:
-            return inner, jnp.ones(inner.shape[1], bool)
-        outer = matmul(solve_triangular(self.factor, inner, lower=True, trans="T").T, self.rows).T
-        return outer, ridge * ((inner**2).sum(0) - (outer**2).sum(0)) < 0.5
+            return 0.0
+        return rounding(self.factor) * (self.rows**2).sum() / jnp.maximum(self.rows.any(1).sum(), 1)
+
+    def weights(self, inner: Float[Array, "rank k"]) -> Float[Array, "d k"]:
+        """From weights on the coordinates to weights on the features."""
+        if self.factor is None:
+            return inner
+        return matmul(solve_triangular(self.factor, inner, lower=True, trans="T").T, self.rows).T
 
 
-def _freedom(weights: Float[ArrayLike, " n"]) -> Array:
-    """The divisor of an unbiased covariance: n - 1 for weights of 0 and 1, and blind to their overall scale."""
-    total = jnp.sum(weights)
-    return total - jnp.sum(jnp.square(weights)) / total
+def _freedom(weights: Float[Array | np.ndarray, " n"]) -> Array:
+    """The divisor of an unbiased covariance: n - 1 for weights of 0 and 1, whatever their scale."""
+    return weights.sum() - (weights**2).sum() / weights.sum()
 
 
 @partial(jax.jit, static_argnames="components")
 def _canonical_pairs(
-    covariances: list[Array], cross: Array, ridge: Array, least_ridges: list[Array | float], components: int
+    covariances: list[Array], cross: Array, ridge: Array, added: list[Array | float], components: int
 ) -> tuple[list[Array], Array]:
-    """Whiten each view, and take the singular vectors of the cross-covariance that is left."""
+    """Whiten each view, and take the singular vectors of the cross-covariance that is left.
+
+    Variance that was `added` to a view is outweighed by the ridge, and not mistaken for the data's.
+    """
     factors = [
         cholesky(
-            (1 - ridge) * covariance + jnp.maximum(ridge, least) * jnp.eye(len(covariance), dtype=cross.dtype)
+            (1 - ridge) * matrix + jnp.maximum(ridge, 10 * extra) * jnp.eye(len(matrix), dtype=cross.dtype)
         )
-        for covariance, least in zip(covariances, least_ridges, strict=True)
+        for matrix, extra in zip(covariances, added, strict=True)
     ]
     whitened = solve_triangular(factors[1], solve_triangular(factors[0], cross, lower=True).T, lower=True).T
-    left, values, right = singular_triplets(whitened, components)
-    weights = [
-        solve_triangular(factor, vectors, lower=True, trans="T")
-        for factor, vectors in zip(factors, (left, right), strict=True)
-    ]
-    first, second = (
-        (w * matmul(covariance, w)).sum(0) for w, covariance in zip(weights, covariances, strict=True)
-    )
-    return weights, jnp.minimum(values * inverse_sqrt(first) * inverse_sqrt(second), 1)
+    left, correlations, right = singular_triplets(whitened, components)
+    weights = []
+    for vectors, factor, matrix, extra in zip((left, right), factors, covariances, added, strict=True):
+        w = solve_triangular(factor, vectors, lower=True, trans="T")
+        variances = (w * matmul(matrix, w)).sum(0)
+        noise = matmul(rounding(matrix) * jnp.diag(matrix) + extra, w**2)
+        correlations *= inverse_sqrt(jnp.where(variances > 20 * noise, variances, 0))
+        weights.append(w)
+    return [w * (correlations > 0) for w in weights], jnp.minimum(correlations, 1)
 
 
 @partial(jax.jit, static_argnames="components")
@@ -97,20 +100,15 @@ def fit_cca(
     ridge = jnp.asarray(ridge, dtype)
     views = [_View.of(x.astype(dtype), weights) for x in (first, second)]
     coordinates = [view.coordinates().T for view in views]
-    least_ridges = [view.least_ridge() for view in views]
-    inner, correlations = _canonical_pairs(
+    (left, right), correlations = _canonical_pairs(
         [gram(x) for x in coordinates],
         matmul(coordinates[0], coordinates[1].T),
         ridge,
-        least_ridges,
+        [view.added_variance() for view in views],
         min(components, *first.shape, *second.shape),
     )
-    (left, left_real), (right, right_real) = (
-        view.weights(w, jnp.maximum(ridge, least))
-        for view, w, least in zip(views, inner, least_ridges, strict=True)
-    )
-    real = left_real & right_real
-    return Fusion(views[0].mean, views[1].mean, left * real, right * real, correlations * real).oriented()
+    one, two = views
+    return Fusion(one.mean, two.mean, one.weights(left), two.weights(right), correlations).oriented()
 
 
 @partial(jax.jit, donate_argnums=0)
@@ -121,12 +119,15 @@ def _add_moments(totals: list[Array], first: Array, second: Array) -> list[Array
 def fit_cca_in_chunks(
     first: np.ndarray, second: np.ndarray, components: int, ridge: float, weights: np.ndarray
 ) -> Fusion:
-    """`fit_cca` for tall arrays on the host. Only the covariances are held, so memory does not grow with n."""
+    """`fit_cca` for tall arrays on the host. It holds only covariances, so memory does not grow with n."""
     views, dtype = (first, second), first.dtype
     parts = list(chunks(len(first)))
-    shares = weights / weights.sum()
-    means = [sum(shares[part] @ view[part] for part, _ in parts).astype(dtype) for view in views]
-    scales = np.sqrt(weights / float(_freedom(weights))).astype(dtype)[:, None]
+    shares, origin = weights / weights.sum(), weights.argmax()
+    means = [
+        (view[origin] + sum(shares[part] @ (view[part] - view[origin]) for part, _ in parts)).astype(dtype)
+        for view in views
+    ]
+    scales = np.sqrt(weights / _freedom(weights)).astype(dtype)[:, None]
     p, q = first.shape[1], second.shape[1]
     totals = [jnp.zeros(shape, dtype) for shape in ((p, p), (q, q), (p, q))]
     for part, size in parts:

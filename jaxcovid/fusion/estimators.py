@@ -12,14 +12,14 @@ from sklearn.utils import Tags
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
 
-from jaxcovid.errors import UsageError
+from jaxcovid.errors import DataError, UsageError
 from jaxcovid.fusion.cca import DEFAULT_RIDGE, fit_cca, fit_cca_in_chunks
 from jaxcovid.fusion.dca import fit_dca
 from jaxcovid.fusion.model import Combine, Fusion, fuse
-from jaxcovid.numerics.batches import map_rows, pad, padded_size
+from jaxcovid.numerics.batches import FLOATS, map_rows, pad, padded_size
 from jaxcovid.numerics.targets import encode_targets
 
-FLOATS = [np.float64, np.float32]
+_LEAST_WIDTH = 16
 
 
 class _TwoViews(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
@@ -40,20 +40,25 @@ class _TwoViews(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         return map_rows(partial(fuse, model, combine=self.combine), *views, dtype=x.dtype)
 
     def _views(self, x: np.ndarray) -> list[np.ndarray]:
+        """The two views. Narrow ones get columns of zeros, so that they share one compiled program."""
         width = x.shape[1]
         if self.split is not None and self.split >= width:
             raise UsageError(f"split={self.split} leaves no second view in {width} columns; lower it.")
-        return np.hsplit(x, [self.split or width // 2])
+        views = np.hsplit(x, [self.split or width // 2])
+        return [
+            view if view.shape[1] >= _LEAST_WIDTH else pad(view, (len(x), _LEAST_WIDTH)) for view in views
+        ]
 
-    def _keep(self, model: Fusion, components: int) -> Self:
-        fitted = jax.tree.map(np.array, model)
-        self.model_ = fitted._replace(
-            first_weights=fitted.first_weights[:, :components].copy(),
-            second_weights=fitted.second_weights[:, :components].copy(),
-            correlations=fitted.correlations[:components],
+    def _keep(self, model: Fusion, most: int) -> Self:
+        """Store the model on the host, without its padding."""
+        first = self.split or self.n_features_in_ // 2
+        second = self.n_features_in_ - first
+        count = self.n_components_ = min(most, first, second, len(model.correlations))
+        shapes = (first,), (second,), (first, count), (second, count), (count,)
+        self.model_ = jax.tree.map(
+            lambda a, shape: np.array(np.asarray(a)[tuple(map(slice, shape))]), model, Fusion._make(shapes)
         )
         self.correlations_ = self.model_.correlations
-        self.n_components_ = len(self.correlations_)
         return self
 
     @property
@@ -70,7 +75,7 @@ class CCAFusion(_TwoViews):
     """Fuse two views by ridge canonical correlation analysis.
 
     Args:
-        n_components: Pairs of directions to keep; at most the narrower view's width, and the samples less one.
+        n_components: Pairs of directions to keep; at most the narrower width, and the samples less one.
         ridge: c in each view's covariance (1 - c) Σ + c I. Zero is plain CCA, which overfits wide views.
         combine: "sum", "concat", or one projected view alone: "first" or "second".
         split: The width of the first view. None cuts the columns in half.
@@ -103,6 +108,8 @@ class CCAFusion(_TwoViews):
         self._validate_params()
         x = validate_data(self, X, dtype=FLOATS, ensure_min_samples=2, ensure_min_features=2)
         weights = _check_sample_weight(sample_weight, x, dtype=np.float64, ensure_non_negative=True)
+        if np.count_nonzero(weights) < 2:
+            raise DataError("CCA needs at least 2 samples whose weight is not zero.")
         first, second = self._views(x)
         components, ridge = int(self.n_components), float(self.ridge)
         with jax.enable_x64(x.dtype == np.float64):
@@ -111,7 +118,7 @@ class CCAFusion(_TwoViews):
             else:
                 size = padded_size(len(x))
                 model = fit_cca(pad(first, size), pad(second, size), components, ridge, pad(weights, size))
-        return self._keep(model, max(1, np.count_nonzero(weights) - 1))
+        return self._keep(model, int(np.count_nonzero(weights)) - 1)
 
 
 class DCAFusion(_TwoViews):

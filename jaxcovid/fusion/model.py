@@ -23,6 +23,7 @@ class Fusion(NamedTuple):
     correlations: Float[Array, " components"]
     """Pearson's correlation of each pair of components, on the training samples."""
 
+    @jax.jit
     def oriented(self) -> "Fusion":
         """Settle each pair's arbitrary sign, so that similar data give similar features."""
         largest = jnp.take_along_axis(self.first_weights, jnp.abs(self.first_weights).argmax(0)[None], 0)

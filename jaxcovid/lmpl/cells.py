@@ -12,7 +12,7 @@ from jaxtyping import Array, Bool, Float, Int
 
 from jaxcovid.numerics.linalg import matmul
 
-# A virtual label is one of these, or the side (-1 or +1) on which alone a normal sample is classified rightly.
+# A virtual label is one of these, or the side (-1 or +1) on which alone a normal sample is right.
 POSITIVE_DONT_CARE = 0
 NEGATIVE_DONT_CARE = 2
 
@@ -21,7 +21,7 @@ _CHUNK = 64
 
 
 class CellTable(NamedTuple):
-    """The occupied cells, heaviest first, and then unused rows. Of two equally near cells, the first counts."""
+    """The occupied cells, heaviest first, then unused rows. Of two equally near, the first counts."""
 
     signs: Int[Array, "cells planes"]
     """The side of each plane that the cell is on; zero for a plane that does not bound it."""
@@ -58,9 +58,9 @@ def merged_table(
     weights: Float[Array, " n"],
     classes: int,
 ) -> CellTable:
-    """The table for given unions of cells, each bounded by a few of the planes. A sample votes in the nearest.
+    """The table for given unions of cells, each bounded by a few planes. A sample votes in the nearest.
 
-    Dozens of planes cut the samples into cells of one or two, whose votes only repeat the noise in the labels.
+    Dozens of planes cut the samples into cells of one or two, whose votes only repeat the labels' noise.
     """
     # A cell that no plane bounds would swallow every sample.
     cell = jnp.where(signs.any(1), distances(outputs, signs), jnp.inf).argmin(1)

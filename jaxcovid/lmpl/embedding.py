@@ -29,7 +29,7 @@ class Embedding(NamedTuple):
     frequencies: Array
     degree: Int[Array, ""]
     factor: Float[Array, "features features"] | None
-    """The Cholesky factor of the landmarks' kernel matrix, which whitens a kernel's values (Nyström's map)."""
+    """The Cholesky factor of the landmarks' kernel matrix, which whitens kernel values (Nyström's map)."""
     features: Float[Array, "n features"]
 
     def to_kernel_values(self, vectors: Float[Array, "features k"]) -> Float[Array, "features k"]:

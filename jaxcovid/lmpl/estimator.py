@@ -16,22 +16,50 @@ from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from jaxcovid.lmpl.embedding import Kernel
-from jaxcovid.lmpl.fitting import DEFAULT_SWEEPS
+from jaxcovid.lmpl.fitting import DEFAULT_C, DEFAULT_SWEEPS
 from jaxcovid.lmpl.model import scores
-from jaxcovid.lmpl.search import Options, Workbench
-from jaxcovid.lmpl.selection import DEFAULT_COSTS, Settings, assign_folds, choose
-from jaxcovid.numerics.batches import map_rows
+from jaxcovid.lmpl.refinement import Refinement
+from jaxcovid.lmpl.selection import DEFAULT_TEMPERATURE, Validation, assign_folds, choose, subsample
+from jaxcovid.lmpl.workbench import Options, Settings, Workbench
+from jaxcovid.numerics.batches import FLOATS, map_rows
 from jaxcovid.numerics.targets import encode_targets
 
 _AUTO = StrOptions({"auto"})
 _POSITIVE = Interval(Real, 0, None, closed="neither")
 _COUNT = Interval(Integral, 1, None, closed="left")
-_FLOATS = [np.float64, np.float32]
+# Up to this width fits are cheap and their QPs nearly singular, so they use float64 and a wide search.
 _TABLE_WIDTH = 128
+_MOST_VALIDATED = 4096
+_LEAST_PER_CLUSTER = 8
 
 
 class LMPLClassifier(ClassifierMixin, BaseEstimator):
-    """The large margin piecewise linear classifier."""
+    """The large margin piecewise linear classifier: hyperplanes cut space into cells, and cells have labels.
+
+    Whatever is "auto" is chosen by validation inside the training data.
+
+    Args:
+        C: The cost of the hinge loss (the paper's C₁), for samples scaled to a mean squared norm of 1.
+        C2: The cost for samples that are wrong on both sides of a plane.
+        clusters: How many clusters each class is split into. 1 gives a plane for each pair of classes.
+        grid: Start as the paper does, from a grid of this many planes, and not from clusters.
+        merge_cells: Give each cluster one merged cell. Otherwise, as with a grid, every cell votes alone.
+        sweeps: The most passes over the planes. None is made if validation picks joint refinement.
+        kernel: "linear", "rbf", "poly", or "fourier", which is an RBF that keeps no training sample.
+        gamma: Multiplies the squared distances and inner products that a kernel sees.
+        degree: That of the polynomial kernel.
+        standardize: Scale each column by itself, and not all by one number.
+        refine: A last descent on all planes: "margin" (the paper's three losses), "joint" or None.
+        class_weight: None, "balanced", or a weight for each label.
+        tol: The violation of the optimality conditions at which a QP counts as solved.
+        random_state: Seeds the clusters, the validation folds and the kernel's features.
+
+    Attributes:
+        model_: The fitted `Lmpl`.
+        C_, clusters_, standardize_, refine_: The settings used.
+        temperature_: Divides the scores in `predict_proba`. It is fitted whenever validation runs.
+        n_sweeps_: The number of sweeps made.
+    """
 
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
         "C": [_POSITIVE, _AUTO],
@@ -44,7 +72,7 @@ class LMPLClassifier(ClassifierMixin, BaseEstimator):
         "gamma": [_POSITIVE],
         "degree": [_COUNT],
         "standardize": ["boolean", _AUTO],
-        "refine_steps": [Interval(Integral, 0, None, closed="left")],
+        "refine": [StrOptions(set(get_args(Refinement))), _AUTO, None],
         "class_weight": [dict, StrOptions({"balanced"}), None],
         "tol": [_POSITIVE],
         "random_state": ["random_state"],
@@ -63,7 +91,7 @@ class LMPLClassifier(ClassifierMixin, BaseEstimator):
         gamma: float = 1.0,
         degree: int = 3,
         standardize: bool | Literal["auto"] = "auto",
-        refine_steps: int = 0,
+        refine: Refinement | Literal["auto"] | None = "auto",
         class_weight: dict[Any, float] | str | None = None,
         tol: float = 1e-3,
         random_state: int | np.random.RandomState | None = 0,
@@ -78,7 +106,7 @@ class LMPLClassifier(ClassifierMixin, BaseEstimator):
         self.gamma = gamma
         self.degree = degree
         self.standardize = standardize
-        self.refine_steps = refine_steps
+        self.refine = refine
         self.class_weight = class_weight
         self.tol = tol
         self.random_state = random_state
@@ -92,45 +120,32 @@ class LMPLClassifier(ClassifierMixin, BaseEstimator):
     ) -> Self:
         """Fit. Samples that share a value in `groups` stay together when settings are validated."""
         self._validate_params()
-        x, y = validate_data(self, X, y, dtype=_FLOATS)
+        x, y = validate_data(self, X, y, dtype=FLOATS)
         check_consistent_length(x, groups)
         self.classes_, labels, weights = encode_targets(y, sample_weight, self.class_weight)
         random = check_random_state(self.random_state)
-        classes, table = len(self.classes_), x.shape[1] <= _TABLE_WIDTH
         options = Options(
-            classes,
-            float(self.C2),
-            self.grid,
-            self.merge_cells and self.grid is None,
-            self.kernel,
-            float(self.gamma),
-            int(self.degree),
-            float(self.tol),
-            random.randint(2**31 - 1),
-        )
-        counts = (
-            [k for k in (1, 2, 4, 8, 16) if k <= 2 or k * classes <= 64]
-            if self.clusters == "auto"
-            else [int(self.clusters)]
-        )
-        costs = DEFAULT_COSTS[: 3 if table else 1] if self.C == "auto" else [float(self.C)]
-        scalings = (
-            ([True, False] if table else [False]) if self.standardize == "auto" else [bool(self.standardize)]
+            classes=len(self.classes_),
+            C2=float(self.C2),
+            grid=self.grid,
+            merge=bool(self.merge_cells) and self.grid is None,
+            kernel=self.kernel,
+            gamma=float(self.gamma),
+            degree=int(self.degree),
+            tol=float(self.tol),
+            seed=random.randint(2**31 - 1),
         )
         group = np.arange(len(x)) if groups is None else np.unique(np.asarray(groups), return_inverse=True)[1]
-        fold = assign_folds(labels, group, 3, random)
-        with jax.enable_x64(table):
-            bench = Workbench.of(options, x, labels, weights, counts[-1])
-
-            def mistakes(settings: Settings) -> np.ndarray:
-                wrong = sum(
-                    bench.wrong(settings, fold != k, 0) & (fold == k) for k in range(3 if table else 1)
-                )
-                return np.bincount(group, wrong * weights) / weights[fold < (3 if table else 1)].sum()
-
-            settings = choose(mistakes, scalings, costs, counts if self.grid is None else [1])
-            self.model_, self.n_iter_ = bench.fit(settings, int(self.sweeps), int(self.refine_steps))
-        self.standardize_, self.C_, self.clusters_ = settings
+        with jax.enable_x64(x.shape[1] <= _TABLE_WIDTH and jax.default_backend() != "tpu"):
+            if len(x) <= _MOST_VALIDATED:
+                bench, settings = self._choose(options, x, labels, weights, group, random)
+            else:
+                rows, row_weights = subsample(labels, weights, _MOST_VALIDATED, random)
+                _, settings = self._choose(options, x[rows], labels[rows], row_weights, group[rows], random)
+                bench = Workbench(options, x, labels, weights, settings.clusters)
+            sweeps = 0 if self.refine == "auto" and settings.refine else int(self.sweeps)
+            self.model_, self.n_sweeps_ = bench.fit(settings, sweeps)
+        self.standardize_, self.C_, self.clusters_, self.refine_ = settings
         if not self.model_.converged:
             warnings.warn(
                 "A hyperplane's QP did not converge; lower C or raise tol.", ConvergenceWarning, stacklevel=2
@@ -147,9 +162,71 @@ class LMPLClassifier(ClassifierMixin, BaseEstimator):
         return self.classes_[best]
 
     def predict_proba(self, X: ArrayLike) -> np.ndarray:
-        return softmax(self._scores(X), axis=1)
+        return softmax(self._scores(X) / self.temperature_, axis=1)
 
     def _scores(self, X: ArrayLike) -> np.ndarray:
         check_is_fitted(self)
-        x = validate_data(self, X, dtype=_FLOATS, reset=False)
+        x = validate_data(self, X, dtype=FLOATS, reset=False)
         return map_rows(partial(scores, self.model_), x, dtype=self.model_.mean.dtype).astype(np.float64)
+
+    def _choose(
+        self,
+        options: Options,
+        x: np.ndarray,
+        labels: np.ndarray,
+        weights: np.ndarray,
+        groups: np.ndarray,
+        random: np.random.RandomState,
+    ) -> tuple[Workbench, Settings]:
+        """Settle whatever is "auto", and fit the temperature. Dear fits get a narrower search."""
+        table = x.shape[1] <= _TABLE_WIDTH
+        cheap = table and self.kernel == "linear"
+        plain = Settings(
+            standardize=table if self.standardize == "auto" else bool(self.standardize),
+            C=DEFAULT_C if self.C == "auto" else float(self.C),
+            clusters=1 if self.clusters == "auto" else int(self.clusters),
+            refine=None if self.refine == "auto" else self.refine,
+        )
+        counts = [plain.clusters]
+        if self.clusters == "auto" and self.grid is None:
+            counts += [
+                count for count in ((2, 4, 8, 16) if cheap else (2, 4)) if count * options.classes <= 64
+            ]
+        bench = Workbench(options, x, labels, weights, counts[-1])
+        refine = "joint" if self.refine == "auto" and cheap and options.merge else plain.refine
+        largest = np.bincount(labels[weights > 0]).max()
+        rivals = [
+            rival
+            for count in counts
+            if (rival := plain._replace(clusters=count, refine=refine)) != plain
+            and largest >= count * _LEAST_PER_CLUSTER
+        ]
+
+        thorough = table or len(x) <= 1024
+        free_cost = self.C == "auto" and thorough
+        free_scaling = self.standardize == "auto" and _evenness(x) < (0.8 if table else 0.1)
+        fold = assign_folds(labels, groups, 5 if len(x) <= 512 else 3, random)
+        # Many wide samples are tried once, on a third: the fits are quick, and much is left to judge by.
+        trainings = [fold != index for index in np.unique(fold)] if thorough else [fold == 0]
+        trainings = [
+            mask
+            for mask in trainings
+            if weights[~mask].any() and np.unique(labels[mask & (weights > 0)]).size > 1
+        ]
+        self.temperature_ = DEFAULT_TEMPERATURE
+        if not trainings or not (rivals or free_cost or free_scaling):
+            return bench, plain
+        trial = Validation(bench, groups, trainings)
+        settings = choose(trial, plain, rivals, free_scaling, free_cost)
+        self.temperature_ = trial(settings).temperature
+        return bench, settings
+
+
+def _evenness(x: np.ndarray) -> float:
+    """The share of the varying columns that, in effect, hold the variance. Low if their units differ."""
+    variances = x[:: max(1, x.size // 2**19)].var(0, dtype=np.float64)
+    return (
+        variances.sum() ** 2 / (np.count_nonzero(variances) * (variances**2).sum())
+        if variances.any()
+        else 1.0
+    )

@@ -6,20 +6,21 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
 
+from jaxcovid.errors import UsageError
 from jaxcovid.lmpl.embedding import Embedding, Kernel, embed
 from jaxcovid.lmpl.model import Lmpl
 from jaxcovid.lmpl.qp import Problem, Solution, bias_of, with_gradient
-from jaxcovid.lmpl.refinement import refine
+from jaxcovid.lmpl.refinement import Refinement, refine_jointly, refine_margins
 from jaxcovid.lmpl.space import Space, times
 from jaxcovid.lmpl.starts import cluster_start, grid_start
 from jaxcovid.lmpl.sweeps import Tuned, table_of, tune
 from jaxcovid.numerics.linalg import divide, matmul
 
-DEFAULT_C = 3.0
+DEFAULT_C = 10.0
 DEFAULT_SWEEPS = 2
 
 
-@partial(jax.jit, static_argnames=("classes", "refine_steps"))
+@partial(jax.jit, static_argnames=("classes", "refine"))
 def assemble(
     embedding: Embedding,
     space: Space,
@@ -28,24 +29,33 @@ def assemble(
     weights: Float[Array, " n"],
     costs: Float[Array, " 2"],
     classes: int,
-    refine_steps: int,
+    refine: Refinement | None,
 ) -> Lmpl:
     """Turn each plane's last QP into a normal and an offset, differentiable with its virtual labels fixed."""
     planes, table, features = tuned.planes, tuned.table, embedding.features
 
-    def hyperplane(plane: tuple[Array, Solution]) -> tuple[Array, Array]:
-        problem = Problem.of(space, plane[0], costs[0] * weights, costs[1] * weights)
-        beta = with_gradient(plane[1], problem)
-        return beta, bias_of(beta, times(space, beta), problem)
+    def problem(virtual: Array) -> Problem:
+        return Problem.of(space, virtual, costs[0] * weights, costs[1] * weights)
 
-    beta, offsets = jax.lax.map(hyperplane, (planes.virtual, Solution(planes.beta, planes.bias)))
+    # Not vmap: each plane's backward solve picks a block size of its own.
+    solved = Solution(planes.beta, planes.bias), planes.virtual
+    beta = jax.lax.map(lambda plane: with_gradient(plane[0], problem(plane[1])), solved)
+    offsets = jax.lax.map(
+        lambda plane: bias_of(plane[0], plane[1], problem(plane[2])),
+        (beta, times(space, beta.T).T, planes.virtual),
+    )
     normals, offsets = matmul(beta, features).T * planes.live, offsets * planes.live
-    if refine_steps:
-        normals, offsets = refine(
-            (normals, offsets), features, planes.virtual.T, weights, costs, steps=refine_steps
-        )
+
+    if refine == "margin":
+        normals, offsets = refine_margins((normals, offsets), features, planes.virtual.T, weights, costs)
+    elif refine == "joint":
+        normals, offsets = refine_jointly((normals, offsets), features, table, labels, weights, costs[0])
+    elif refine is not None:
+        raise UsageError(f"refine must be margin, joint or None, not {refine!r}.")
+    if refine:
         outputs, fixed_weights = jax.lax.stop_gradient((matmul(features, normals) + offsets, weights))
-        table = table_of(outputs, planes.live, tuned.signs, labels, fixed_weights, classes)
+        signs = None if tuned.signs is None else table.signs
+        table = table_of(outputs, planes.live, signs, labels, fixed_weights, classes)
 
     members = jax.nn.one_hot(labels, classes, dtype=weights.dtype).T * weights
     shifts = divide(members, members.sum(1, keepdims=True)) - divide(weights, weights.sum())
@@ -61,7 +71,7 @@ def assemble(
     )
 
 
-@partial(jax.jit, static_argnames=("classes", "clusters", "grid", "merge_cells", "kernel", "refine_steps"))
+@partial(jax.jit, static_argnames=("classes", "clusters", "grid", "merge_cells", "kernel", "refine"))
 def fit(
     x: Float[Array, "n d"],
     labels: Int[Array, " n"],
@@ -78,7 +88,7 @@ def fit(
     gamma: Float[ArrayLike, ""] = 1.0,
     degree: int = 3,
     standardize: bool = False,
-    refine_steps: int = 0,
+    refine: Refinement | None = None,
     tol: float = 1e-3,
     key: PRNGKeyArray | None = None,
 ) -> Lmpl:
@@ -91,13 +101,13 @@ def fit(
     weights = jnp.ones(len(x), dtype) if weights is None else weights.astype(dtype)
     costs = jnp.array([C, C2], dtype)
     key = jax.random.key(0) if key is None else key
-    merge = merge_cells and grid is None
 
     embedding, space = embed(x.astype(dtype), weights, key, kernel, gamma, degree, standardize)
     fixed_space, fixed_weights, fixed_costs = jax.lax.stop_gradient((space, weights, costs))
     if grid is None:
         start = cluster_start(fixed_space, labels, fixed_weights, clusters, key, classes, clusters)
     else:
-        start = grid_start(fixed_space, fixed_weights, key, grid, min(grid, *embedding.features.shape))
+        start = grid_start(fixed_space, fixed_weights, key, grid, min(grid, *x.shape))
+    merge = merge_cells and grid is None
     tuned = tune(fixed_space, start, labels, fixed_weights, fixed_costs, sweeps, tol, classes, merge)
-    return assemble(embedding, space, tuned, labels, weights, costs, classes, refine_steps)
+    return assemble(embedding, space, tuned, labels, weights, costs, classes, refine)

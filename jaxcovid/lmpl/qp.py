@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float, Int
+from jaxtyping import Array, Bool, Int
 
 from jaxcovid.lmpl.cells import NEGATIVE_DONT_CARE
 from jaxcovid.lmpl.space import Normal, Scalar, Space, System, Vector, solve_system, times
@@ -25,6 +25,13 @@ with warnings.catch_warnings():
     from jaxopt.base import IterativeSolver, OptStep
     from jaxopt.implicit_diff import root_vjp
 
+# The first sigma, per unit of cost. Above 1, a cold start has no free sample, so its first step is cheap.
+_FIRST_SIGMA = 1.5
+_GROWTH = 4
+# A subproblem counts as solved once a long enough step lands this near where Newton's model said it would.
+_SLACK = 0.3
+_LEAST_STEP = 0.5
+
 
 class Problem(NamedTuple):
     space: Space
@@ -34,7 +41,7 @@ class Problem(NamedTuple):
 
     @classmethod
     def of(cls, space: Space, virtual: Int[Array, " n"], costs: Vector, dont_care_costs: Vector) -> "Problem":
-        """The hinge loss gives a normal sample half a box, and 1 + |f| gives a negative don't-care a whole one."""
+        """The hinge gives a normal sample half a box; 1 + |f| gives a negative don't-care a whole one."""
         both = jnp.where(virtual == NEGATIVE_DONT_CARE, dont_care_costs, 0)
         targets = jnp.where(jnp.abs(virtual) == 1, virtual, 0).astype(costs.dtype)
         return cls(
@@ -90,7 +97,7 @@ def _line_search(problem: Problem, state: State, step: Normal, moves: Vector, sh
     first_slope = problem.space.inner(step, moves, state.gap) - shift * first_beta.sum()
     curvature = jnp.maximum(problem.space.inner(step, moves, step), 0)
 
-    def improve(search: tuple[Array, ...]) -> tuple[Array, ...]:
+    def improve(search: tuple) -> tuple:
         count, t, _, below, above = search
         trial = state.trial() - t * state.sigma * change
         beta = problem.clip(trial)
@@ -139,7 +146,7 @@ class NewtonQP(IterativeSolver):
         shortfall = problem.targets - problem.space.outputs(normal) - bias
         # At first every sample may be free, which makes the system n times harder.
         limit = min(_largest_sigma(beta.dtype), 0.01 / float(jnp.finfo(beta.dtype).eps) / len(beta))
-        sigma = jnp.minimum(1.5 * problem.upper.max(), limit)
+        sigma = jnp.minimum(_FIRST_SIGMA * problem.upper.max(), limit)
         return _appraise(
             bias, State(jnp.int32(0), bias, normal, shortfall, normal, shortfall, beta, sigma), problem
         ).state
@@ -160,11 +167,13 @@ class NewtonQP(IterativeSolver):
         )
 
         beta = problem.clip(state.trial())
-        solved = (t > 0.5) & (jnp.linalg.norm(beta - expected) <= 0.3 * jnp.linalg.norm(beta - state.anchor))
+        solved = (t > _LEAST_STEP) & (
+            jnp.linalg.norm(beta - expected) <= _SLACK * jnp.linalg.norm(beta - state.anchor)
+        )
         advance = solved & (jnp.abs(beta - state.anchor).max() > state.sigma * self.tol / 2)
         state = state._replace(
             anchor=jnp.where(advance, beta, state.anchor),
-            sigma=jnp.minimum(jnp.where(advance, 4, 1) * state.sigma, _largest_sigma(beta.dtype)),
+            sigma=jnp.minimum(jnp.where(advance, _GROWTH, 1) * state.sigma, _largest_sigma(beta.dtype)),
         )
         return _appraise(params.bias + t * shift, state, problem)
 
@@ -173,7 +182,7 @@ class NewtonQP(IterativeSolver):
         state = self.init_state(init_params, problem)
         return jax.lax.while_loop(
             lambda step: (step.state.error > self.tol) & (step.state.iter_num < self.maxiter),
-            lambda step: self.update(*step, problem),
+            lambda step: self.update(step.params, step.state, problem),
             OptStep(Solution(problem.clip(state.trial()), init_params.bias), state),
         )
 
@@ -187,7 +196,7 @@ class NewtonQP(IterativeSolver):
 
 
 def bias_of(beta: Vector, outputs: Vector, problem: Problem) -> Scalar:
-    """The multiplier of Σβ = 0, given Kβ. With no free β, it is the middle of the interval that it may lie in."""
+    """The multiplier of Σβ = 0, given Kβ. With no free β, it is the middle of its interval."""
     falls, rises = problem.room(beta)
     free, wanted = falls & rises, problem.targets - outputs
     middle = (jnp.where(rises, wanted, -jnp.inf).max() + jnp.where(falls, wanted, jnp.inf).min()) / 2
@@ -197,7 +206,7 @@ def bias_of(beta: Vector, outputs: Vector, problem: Problem) -> Scalar:
 
 @jax.custom_vjp
 def with_gradient(solution: Solution, problem: Problem) -> Vector:
-    """The β of a solved problem, which now carries its gradient in the problem, by implicit differentiation."""
+    """The β of a solved problem, now with its gradient in the problem, by implicit differentiation."""
     return solution.beta
 
 

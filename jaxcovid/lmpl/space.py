@@ -119,7 +119,7 @@ def times(space: Space, beta: Float[Array, "n *k"]) -> Float[Array, "n *k"]:
 
 
 def solve_system(space: Space, system: System) -> tuple[Vector, Scalar, Normal]:
-    """u, b and the normal Xᵀu. Shapes are fixed under `jit`, so the smallest of a few blocks that fits is used."""
+    """u, b and the normal Xᵀu. Shapes are fixed under `jit`, so it picks among a few sizes of block."""
     n, count = len(system.used), system.used.sum()
     sizes = [size for size in space.block_sizes() if 2 * size <= n]
     if not sizes:
@@ -128,9 +128,9 @@ def solve_system(space: Space, system: System) -> tuple[Vector, Scalar, Normal]:
 
     def in_block(size: int) -> tuple[Vector, Scalar, Normal]:
         index = order[:size]
-        u, *rest = space.solve_block(
+        u, bias, normal = space.solve_block(
             index, system._replace(used=jnp.arange(size) < count, rhs=system.rhs[index])
         )
-        return jnp.zeros_like(system.rhs).at[index].add(u), *rest
+        return jnp.zeros_like(system.rhs).at[index].add(u), bias, normal
 
     return jax.lax.switch((count > jnp.array(sizes)).sum(), [partial(in_block, size) for size in [*sizes, n]])

@@ -25,7 +25,7 @@ class Start(NamedTuple):
     """Whether some cluster of another class shares no plane with this one."""
 
     def cell_signs(self, outputs: Float[Array, "n planes"]) -> Int[Array, "clusters planes"]:
-        """Each cluster's merged cell: inside its own planes and, if exposed, any other that does not cut it."""
+        """Each cluster's merged cell: inside its own planes and, if exposed, all that do not cut it."""
         above = matmul(self.members.T.astype(jnp.float32), (outputs > 0).astype(jnp.float32))
         unanimous = (above > 0).astype(jnp.int8) - (above < self.members.sum(0)[:, None])
         return jnp.where(self.borders != 0, self.borders, unanimous * self.exposed[:, None])

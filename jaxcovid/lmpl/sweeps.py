@@ -1,4 +1,4 @@
-"""The paper's algorithm 2: tune one hyperplane at a time, with the others fixed, and update the cell table."""
+"""The paper's algorithm 2: tune each hyperplane with the others fixed, and update the cell table."""
 
 from functools import partial
 from typing import NamedTuple

@@ -5,25 +5,29 @@ from collections.abc import Callable, Iterator
 import jax
 import numpy as np
 
+FLOATS = [np.float64, np.float32]
 CHUNK = 2048
 
 
-def padded_size(rows: int) -> int:
-    """A power of two up to 1,024 rows, where padding costs less than compiling; then at most an eighth more."""
-    if rows <= 1024:
-        return max(64, 1 << (rows - 1).bit_length())
-    step = max(256, 1 << (rows.bit_length() - 4))
-    return -(-rows // step) * step
+def padded_size(size: int, least: int = 64) -> int:
+    """A power of two up to 1,024, where padding costs less than compiling; later at most an eighth more."""
+    if size <= 1024:
+        return max(least, 1 << (size - 1).bit_length())
+    step = max(256, 1 << (size.bit_length() - 4))
+    return -(-size // step) * step
 
 
-def pad(array: np.ndarray, rows: int, dtype: np.typing.DTypeLike | None = None) -> np.ndarray:
-    """A copy with rows of zeros added, aligned so that JAX can use it on a CPU without another copy."""
-    kind = np.dtype(dtype or array.dtype)
-    size = rows * int(np.prod(array.shape[1:])) * kind.itemsize
+def pad(
+    array: np.ndarray, sizes: int | tuple[int, ...], dtype: np.typing.DTypeLike | None = None
+) -> np.ndarray:
+    """A copy with its leading axes filled out by zeros, aligned so that JAX on a CPU can use it in place."""
+    leading, kind = np.atleast_1d(sizes), np.dtype(dtype or array.dtype)
+    shape = (*leading, *array.shape[len(leading) :])
+    size = int(np.prod(shape)) * kind.itemsize
     memory = np.zeros(size + 64, np.uint8)
     start = -memory.ctypes.data % 64
-    result = memory[start : start + size].view(kind).reshape(rows, *array.shape[1:])
-    result[: len(array)] = array
+    result = memory[start : start + size].view(kind).reshape(shape)
+    result[tuple(map(slice, array.shape))] = array
     return result
 
 
