@@ -88,7 +88,6 @@ def nearest_labels(
 ) -> Int[Array, "choices n"]:
     """For each set of allowed cells, the label of the nearest. Unused rows of the table cost no time."""
     size = min(_CHUNK, len(table.labels))
-    outputs = outputs.astype(jnp.float32)
 
     def visit(chunk: Array, best: tuple[Array, Array]) -> tuple[Array, Array]:
         signs, labels, usable = (
@@ -99,7 +98,7 @@ def nearest_labels(
         return jnp.minimum(least, best[0]), jnp.where(least < best[0], label, best[1])
 
     shape = len(allowed), len(outputs)
-    start = jnp.full(shape, jnp.inf, jnp.float32), jnp.full(shape, -1, jnp.int32)
+    start = jnp.full(shape, jnp.inf, outputs.dtype), jnp.full(shape, -1, jnp.int32)
     return jax.lax.fori_loop(0, -(-(table.labels >= 0).sum() // size), visit, start)[1]
 
 

@@ -202,12 +202,13 @@ class LMPLClassifier(ClassifierMixin, BaseEstimator):
             and largest >= count * _LEAST_PER_CLUSTER
         ]
 
-        thorough = table or len(x) <= 1024
-        free_cost = self.C == "auto" and thorough
+        free_cost = self.C == "auto" and (table or len(x) <= 1024)
         free_scaling = self.standardize == "auto" and _evenness(x) < (0.8 if table else 0.1)
         fold = assign_folds(labels, groups, 5 if len(x) <= 512 else 3, random)
-        # Many wide samples are tried once, on a third: the fits are quick, and much is left to judge by.
-        trainings = [fold != index for index in np.unique(fold)] if thorough else [fold == 0]
+        trainings = [fold != index for index in np.unique(fold)]
+        if len(x) > (2048 if table else 1024):
+            # One split is enough to judge by. Wide data train on its smaller part, which is quicker.
+            trainings = [fold != 0 if table else fold == 0]
         trainings = [
             mask
             for mask in trainings

@@ -32,7 +32,7 @@ def assemble(
     refine: Refinement | None,
 ) -> Lmpl:
     """Turn each plane's last QP into a normal and an offset, differentiable with its virtual labels fixed."""
-    planes, table, features = tuned.planes, tuned.table, embedding.features
+    planes, table, features = tuned.planes, tuned.cells.table, embedding.features
 
     def problem(virtual: Array) -> Problem:
         return Problem.of(space, virtual, costs[0] * weights, costs[1] * weights)
@@ -41,8 +41,9 @@ def assemble(
     solved = Solution(planes.beta, planes.bias), planes.virtual
     beta = jax.lax.map(lambda plane: with_gradient(plane[0], problem(plane[1])), solved)
     offsets = jax.lax.map(
-        lambda plane: bias_of(plane[0], plane[1], problem(plane[2])),
-        (beta, times(space, beta.T).T, planes.virtual),
+        lambda plane: bias_of(plane[0], times(space, plane[0]), problem(plane[1])),
+        (beta, planes.virtual),
+        batch_size=12,
     )
     normals, offsets = matmul(beta, features).T * planes.live, offsets * planes.live
 
@@ -54,8 +55,8 @@ def assemble(
         raise UsageError(f"refine must be margin, joint or None, not {refine!r}.")
     if refine:
         outputs, fixed_weights = jax.lax.stop_gradient((matmul(features, normals) + offsets, weights))
-        signs = None if tuned.signs is None else table.signs
-        table = table_of(outputs, planes.live, signs, labels, fixed_weights, classes)
+        signs = None if tuned.cells.signs is None else table.signs
+        table = table_of(outputs.astype(jnp.float32), planes.live, signs, labels, fixed_weights, classes)
 
     members = jax.nn.one_hot(labels, classes, dtype=weights.dtype).T * weights
     shifts = divide(members, members.sum(1, keepdims=True)) - divide(weights, weights.sum())

@@ -14,7 +14,7 @@ Refinement = Literal["margin", "joint"]
 Hyperplanes = tuple[Float[Array, "features planes"], Float[Array, " planes"]]
 
 _STEPS = 100
-_BATCH = 4096
+_LEAST_BATCH, _MOST_BATCHES = 1024, 20
 _LAST_SHARPNESS = 8.0
 
 
@@ -71,7 +71,7 @@ def refine_jointly(
     planes, features, weights, C = jax.tree.map(
         lambda a: a.astype(jnp.float32), (planes, features, weights, C)
     )
-    batches = -(-n // _BATCH)
+    batches = min(-(-n // _LEAST_BATCH), _MOST_BATCHES)
     bounds, above = (table.signs != 0).astype(jnp.float32).T, (table.signs > 0).astype(jnp.float32).T
     optimizer = optax.adam(optax.cosine_decay_schedule(0.25, _STEPS), eps_root=1e-8)
 

@@ -1,7 +1,7 @@
 """The paper's algorithm 2: tune each hyperplane with the others fixed, and update the cell table."""
 
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -23,18 +23,39 @@ class Planes(NamedTuple):
     """False for a plane that was removed, or never used."""
     converged: Bool[Array, " planes"]
     outputs: Float[Array, "planes n"]
-    """At every sample, weightless ones too; zero for a plane that is not live."""
+    """At every sample, weightless ones too; zero for a plane that is not live. Always float32, to save memory."""
+
+
+class Cells(NamedTuple):
+    signs: Int[Array, "clusters planes"] | None
+    """Those of every merged cell, occupied or not; None if cells are not merged."""
+    table: CellTable
+    mistakes: Float[Array, ""]
+    """The weight of the samples that the table misclassifies."""
 
 
 class Tuned(NamedTuple):
     planes: Planes
-    signs: Int[Array, "clusters planes"] | None
-    """Those of every merged cell, occupied or not; None if cells are not merged."""
-    table: CellTable
-    predicted: Int[Array, " n"]
-    mistakes: Float[Array, ""]
-    """The weight of the misclassified samples."""
+    cells: Cells
     sweeps: Int[Array, ""]
+
+
+def _solve_plane(plane: Planes, problem: Problem, used: Bool[Array, " n"], tol: Array) -> Planes:
+    """Solve one plane's QP, starting from its last solution."""
+    (beta, bias), state = NewtonQP(tol=tol).run(Solution(plane.beta, plane.bias), problem)
+    outputs = times(problem.space, beta)
+    # A plane that gives every sample nearly the same output has w ≈ 0.
+    live = outputs.max(where=used, initial=-jnp.inf) - outputs.min(where=used, initial=jnp.inf) > 4 * tol
+    outputs += bias_of(beta, outputs, problem)
+    return Planes(plane.virtual, beta, bias, live, state.error <= tol, (outputs * live).astype(jnp.float32))
+
+
+def _put(planes: Planes, index: Array, plane: Planes) -> Planes:
+    return jax.tree.map(lambda rows, row: rows.at[index].set(row), planes, plane)
+
+
+def _pick(condition: Array, first: Any, second: Any) -> Any:
+    return jax.tree.map(partial(jnp.where, condition), first, second)
 
 
 def table_of(
@@ -67,76 +88,57 @@ def tune(
 
     `costs` holds C₁ and C₂. Not differentiable: it only settles which QP each plane solves.
     """
-    solver = NewtonQP(tol=jnp.asarray(tol, weights.dtype))
+    used, tol = weights > 0, jnp.asarray(tol, weights.dtype)
 
-    def solve(planes: Planes, plane: Array, virtual: Array) -> Planes:
-        problem = Problem.of(space, virtual, costs[0] * weights, costs[1] * weights)
-        (beta, bias), state = solver.run(Solution(planes.beta[plane], planes.bias[plane]), problem)
-        outputs = times(space, beta)
-        # A plane that gives every sample nearly the same output has w ≈ 0.
-        live = (
-            outputs.max(where=weights > 0, initial=-jnp.inf) - outputs.min(where=weights > 0, initial=jnp.inf)
-            > 4 * tol
-        )
-        outputs += bias_of(beta, outputs, problem)
-        solved = Planes(virtual, beta, bias, live, state.error <= tol, outputs * live)
-        return jax.tree.map(lambda old, new: old.at[plane].set(new), planes, solved)
-
-    def keep(planes: Planes, plane: Array, virtual: Array) -> Planes:
-        return planes
-
-    def remove(planes: Planes, plane: Array, virtual: Array) -> Planes:
-        return jax.tree.map(lambda old: old.at[plane].set(jnp.zeros((), old.dtype)), planes)
-
-    def judge(planes: Planes, signs: Array | None) -> tuple[CellTable, Array, Array]:
+    def judge(planes: Planes, signs: Array | None) -> Cells:
         table = table_of(planes.outputs.T, planes.live, signs, labels, weights, classes)
         (predicted,) = nearest_labels(planes.outputs.T, table, (table.labels >= 0)[None])
-        return table, predicted, (weights * (predicted != labels)).sum()
+        return Cells(signs, table, (weights * (predicted != labels)).sum())
 
-    def sweep(before: Tuned) -> Tuned:
-        starting = before.sweeps < 0
-        (queue,) = jnp.nonzero(before.planes.live, size=len(before.planes.live))
-        last = before.planes.live.sum() - 1
+    def visit(index: Array, last: Array, now: Tuned) -> Tuned:
+        # The start is a sweep like the others, so that the solver is compiled only once.
+        starting, old = now.sweeps < 0, jax.tree.map(lambda rows: rows[index], now.planes)
+        virtual = jax.lax.cond(
+            starting,
+            lambda: start.sides[index],
+            lambda: virtual_labels(now.planes.outputs.T, now.cells.table, index, labels) * used,
+        )
+        useful, changed = (virtual == 1).any() & (virtual == -1).any(), (virtual != old.virtual).any()
+        problem = Problem.of(space, virtual, costs[0] * weights, costs[1] * weights)
+        new = jax.lax.cond(
+            useful & changed,
+            lambda: _solve_plane(old._replace(virtual=virtual), problem, used, tol),
+            lambda: _pick(useful, old, jax.tree.map(jnp.zeros_like, old)),
+        )
+        planes = _put(now.planes, index, new)
 
-        def visit(place: Array, now: Tuned) -> Tuned:
-            plane = queue[place]
-            # The start is a sweep like the others, so that the solver is compiled only once.
-            virtual = jax.lax.cond(
-                starting,
-                lambda: start.sides[plane],
-                lambda: virtual_labels(now.planes.outputs.T, now.table, plane, labels) * (weights > 0),
-            )
-            useful = (virtual == 1).any() & (virtual == -1).any()
-            changed = (virtual != now.planes.virtual[plane]).any()
-            planes = jax.lax.switch(useful * (1 + changed), [remove, keep, solve], now.planes, plane, virtual)
+        def update_cells() -> Cells:
+            signs = now.cells.signs
+            if merge:
+                signs = jax.lax.cond(starting, lambda: start.cell_signs(planes.outputs.T), lambda: signs)
+            return judge(planes, signs)
 
-            def decide() -> Tuned:
-                signs = now.signs
-                if signs is not None:
-                    signs = jax.lax.cond(starting, start.cell_signs, lambda _: now.signs, planes.outputs.T)
-                moved = Tuned(planes, signs, *judge(planes, signs), now.sweeps)
-                # Equation 9 only stands in for the mistakes, and on overlapping classes it can multiply them.
-                return jax.lax.cond(starting | (moved.mistakes <= now.mistakes), lambda: moved, lambda: now)
+        cells = jax.lax.cond(jnp.where(starting, last, changed), update_cells, lambda: now.cells)
+        # Equation 9 only stands in for the mistakes, and on overlapping classes it can multiply them.
+        better = starting | (cells.mistakes <= now.cells.mistakes)
+        return Tuned(
+            _put(planes, index, _pick(better, new, old)), _pick(better, cells, now.cells), now.sweeps
+        )
 
-            due = jnp.where(starting, place == last, changed | ~useful)
-            return jax.lax.cond(due, decide, lambda: now._replace(planes=planes))
-
-        return jax.lax.fori_loop(0, last + 1, visit, before)._replace(sweeps=before.sweeps + 1)
-
-    def again(state: tuple[Tuned, Array]) -> tuple[Tuned, Array]:
-        after = sweep(state[0])
-        return after, (after.planes.virtual != state[0].planes.virtual).any()
+    def sweep(state: tuple[Tuned, Array]) -> tuple[Tuned, Array]:
+        before = state[0].planes
+        (queue,), count = jnp.nonzero(before.live, size=len(before.live)), before.live.sum()
+        after = jax.lax.fori_loop(0, count, lambda i, now: visit(queue[i], i == count - 1, now), state[0])
+        return after._replace(sweeps=after.sweeps + 1), (after.planes.virtual != before.virtual).any()
 
     zeros, live = jnp.zeros(start.sides.shape, weights.dtype), start.sides.any(1)
-    planes = Planes(jnp.zeros_like(start.sides), zeros, zeros[:, 0], live, jnp.zeros_like(live), zeros)
-    signs = start.borders if merge else None
-    # With no plane at all, the one cell takes the majority's label.
-    table, predicted, mistakes = jax.tree.map(
-        lambda a: jnp.zeros(a.shape, a.dtype), jax.eval_shape(judge, planes, signs)
+    planes = Planes(
+        jnp.zeros_like(start.sides), zeros, zeros[:, 0], live, jnp.zeros_like(live), zeros.astype(jnp.float32)
     )
+    shapes = jax.eval_shape(judge, planes, start.borders if merge else None)
+    cells = jax.tree.map(lambda leaf: jnp.zeros(leaf.shape, leaf.dtype), shapes)
+    # With no plane at all there is one cell, and it takes the majority's label.
     majority = jnp.zeros(classes, weights.dtype).at[labels].add(weights).argmax().astype(jnp.int32)
-    table = table._replace(labels=jnp.full_like(table.labels, -1).at[0].set(majority))
-    first = Tuned(planes, signs, table, predicted + majority, mistakes, jnp.int32(-1))
-    return jax.lax.while_loop(
-        lambda state: (state[0].sweeps < sweeps) & state[1], again, (first, jnp.bool(True))
-    )[0]
+    table = cells.table._replace(labels=jnp.full_like(cells.table.labels, -1).at[0].set(majority))
+    first = Tuned(planes, cells._replace(table=table), jnp.int32(-1)), jnp.bool(True)
+    return jax.lax.while_loop(lambda state: (state[0].sweeps < sweeps) & state[1], sweep, first)[0]
