@@ -13,10 +13,9 @@ from ..errors import UsageError
 from ..model import Model
 from ..model.model import class_scores, features_of
 from ..nets import for_inference, run_batches
-from ..nets.compiled import Compiled
 from ..nets.network import Carry
 from ..recipes import Recipe, last_stage, pools, resolve
-from ..transforms import resize, unframe
+from ..transforms import resize
 
 
 def explained_stage(recipe: Recipe) -> str:
@@ -50,17 +49,17 @@ def log_odds(scores: Any, targets: Any, exclusive: bool) -> jax.Array:
 
 def activation_maps(model: Model, pictures: Carry, targets: np.ndarray, *, cam: bool) -> np.ndarray:
     stage = explained_stage(model.recipe)
-    carry = Compiled(model.network.cut(until=stage))(pictures)
+    carry = model.compiled(until=stage)(pictures)
     structure, state = nnx.split(for_inference(model.network.cut(after=stage)))
     function = _function(structure, model.recipe, tuple(carry), cam)
-    batch = (targets.astype(np.int32), pictures["aspects"], *carry.values())
+    batch = (targets.astype(np.int32), *carry.values())
     (maps,) = run_batches(function, (state, model.readout, np.float32(model.temperature)), [batch])
     return maps
 
 
 @functools.lru_cache(maxsize=4)
 def _function(structure: Any, recipe: Recipe, keys: tuple[str, ...], cam: bool) -> Callable[..., jax.Array]:
-    def maps(fitted: Any, targets: jax.Array, aspects: jax.Array, *arrays: jax.Array) -> jax.Array:
+    def maps(fitted: Any, targets: jax.Array, *arrays: jax.Array) -> jax.Array:
         (state, readout, temperature), carry = fitted, dict(zip(keys, arrays, strict=True))
 
         def evidence(x: jax.Array) -> jax.Array:
@@ -74,6 +73,6 @@ def _function(structure: Any, recipe: Recipe, keys: tuple[str, ...], cam: bool) 
         # Grad-CAM; after a grid or a flattened map, their mean would lose the place.
         heat = (jax.grad(evidence)(carry["x"]) * carry["x"]).sum(axis=-1)
         heat -= jnp.median(heat, axis=(1, 2), keepdims=True)
-        return unframe(resize(jax.nn.relu(heat), recipe.preprocessing.size), aspects, recipe.preprocessing)
+        return resize(jax.nn.relu(heat), recipe.preprocessing.size)
 
     return jax.jit(maps)

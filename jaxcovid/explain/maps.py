@@ -2,6 +2,7 @@
 
 from typing import get_args
 
+import jax
 import numpy as np
 from jaxtyping import Float
 
@@ -9,10 +10,12 @@ from ..errors import require
 from ..model import Model
 from ..model.images import Images, picture_blocks
 from ..nets.network import Carry
+from ..transforms import unframe
 from .gradients import activation_maps, check_cam
 from .methods import PATCH, STRIDE, Method
-from .occlusion import occlusion_map
+from .occlusion import occlusion_maps
 
+_unframe = jax.jit(unframe, static_argnums=2)
 Maps = Float[np.ndarray, "images size size"]
 
 
@@ -47,9 +50,8 @@ def maps_of(
     stride: int = STRIDE,
 ) -> Maps:
     if method == "occlusion":
-        each = zip(pictures["pixels"], pictures["aspects"], targets, strict=True)
-        maps = np.stack([occlusion_map(model, *one, patch, stride) for one in each])
+        maps = occlusion_maps(model, pictures, targets, patch, stride)
     else:
         maps = activation_maps(model, pictures, targets, cam=method == "cam")
-    maps = np.maximum(maps, 0).astype(np.float32)
+    maps = np.maximum(_unframe(maps, pictures["aspects"], model.recipe.preprocessing), 0)
     return maps / np.maximum(maps.max(axis=(1, 2), keepdims=True), 1e-30)

@@ -137,7 +137,8 @@ class Fitter:
                 network.stages["input"].match_to(mean_quantiles(self.pictures, train))
                 trunk = self._trunk(network)
             checks = self._checks(train, validation)
-            curves = self._train(network, trunk, *(checks[0] if checks else (rows, _NO_ROWS)), folder, name)
+            kept, held = checks[0] if checks else (rows, _NO_ROWS)
+            curves = self._train(network, trunk, kept, held, folder, name)
             outputs = trunk.until(network, network.names[-1], keep=False)
             return Fitted(self._finish(network, outputs, rows, checks, name), curves, outputs)
 

@@ -1,7 +1,8 @@
 """A fitted model."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -76,8 +77,10 @@ class Model:
         return np.array(self.classes)
 
     @cached_property
-    def compiled(self) -> Compiled:
-        return Compiled(self.network)
+    def compiled(self) -> Callable[..., Compiled]:
+        """Takes the arguments of `Network.cut`, and prepares each cut once."""
+        network = self.network
+        return cache(lambda **ends: Compiled(network.cut(**ends)))
 
     def judge(self, features: Carry) -> Answers:
         """The one way from `features_of` a network's output to answers, for scoring and predicting alike."""
@@ -88,7 +91,7 @@ class Model:
         return Answers(probabilities, predicted, self.familiarity.unfamiliar(features[SEEN], predicted))
 
     def answer_pictures(self, pictures: Carry) -> Answers:
-        return self.judge(features_of(self.compiled(pictures)))
+        return self.judge(features_of(self.compiled()(pictures)))
 
     def answer(self, images: Images) -> Answers:
         """Probabilities, the index of each predicted class, and whether each image is unfamiliar."""

@@ -20,6 +20,8 @@ class Architecture:
     repository: str | None = None
     # Prefixes of the tensors in its file that belong to the ImageNet classifier.
     classifier: tuple[str, ...] = ()
+    # An early stage; the pixels to a side of each cell of its output; and how far beyond them a cell sees.
+    local: tuple[str, int, int] | None = None
 
     def build(self) -> Iterable[Any]:
         builder: Callable[..., Iterable[Any]] = pkgutil.resolve_name(self.builder)
@@ -33,21 +35,36 @@ _MIXED = ("5b", "5c", "5d", "6a", "6b", "6c", "6d", "6e", "7a", "7b", "7c")
 _FAMILIES = "jaxcovid.nets.backbones"
 
 BACKBONES = {
-    "tiny": Architecture(_BLOCKS, f"{_FAMILIES}.tiny:tiny"),
-    "vgg16": Architecture(_VGG, f"{_FAMILIES}.vgg:vgg", ((2, 2, 3, 3, 3),), "timm/vgg16.tv_in1k", ("head.",)),
-    "vgg19": Architecture(_VGG, f"{_FAMILIES}.vgg:vgg", ((2, 2, 4, 4, 4),), "timm/vgg19.tv_in1k", ("head.",)),
+    "tiny": Architecture(_BLOCKS, f"{_FAMILIES}.tiny:tiny", local=("block1", 4, 2)),
+    "vgg16": Architecture(
+        _VGG, f"{_FAMILIES}.vgg:vgg", ((2, 2, 3, 3, 3),), "timm/vgg16.tv_in1k", ("head.",), ("block3", 8, 18)
+    ),
+    "vgg19": Architecture(
+        _VGG, f"{_FAMILIES}.vgg:vgg", ((2, 2, 4, 4, 4),), "timm/vgg19.tv_in1k", ("head.",), ("block3", 8, 22)
+    ),
     "densenet121": Architecture(
         _DENSENET,
         f"{_FAMILIES}.densenet:densenet",
         ((6, 12, 24, 16), 32),
         "timm/densenet121.tv_in1k",
         ("classifier.",),
+        ("transition1", 8, 29),
     ),
     "resnet18": Architecture(
-        _BLOCKS, f"{_FAMILIES}.resnet:resnet", ((2, 2, 2, 2), False), "timm/resnet18.a1_in1k", ("fc.",)
+        _BLOCKS,
+        f"{_FAMILIES}.resnet:resnet",
+        ((2, 2, 2, 2), False),
+        "timm/resnet18.a1_in1k",
+        ("fc.",),
+        ("block1", 4, 21),
     ),
     "resnet50": Architecture(
-        _BLOCKS, f"{_FAMILIES}.resnet:resnet", ((3, 4, 6, 3), True), "timm/resnet50.a1_in1k", ("fc.",)
+        _BLOCKS,
+        f"{_FAMILIES}.resnet:resnet",
+        ((3, 4, 6, 3), True),
+        "timm/resnet50.a1_in1k",
+        ("fc.",),
+        ("block1", 4, 17),
     ),
     "inception_v3": Architecture(
         ("stem", *(f"mixed{part}" for part in _MIXED)),

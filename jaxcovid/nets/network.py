@@ -53,7 +53,7 @@ class Input(nnx.Module):
 
     def __init__(self, settings: Preprocessing, sides: Sequence["Network"] = ()) -> None:
         self.settings = settings
-        self.reference = nnx.Variable(np.linspace(0, 1, 256, dtype=np.float32))
+        self.reference: nnx.Variable[Any] = nnx.Variable(np.linspace(0, 1, 256, dtype=np.float32))
         self.sides = nnx.List(sides)
 
     def match_to(self, reference: np.ndarray) -> None:
@@ -62,7 +62,7 @@ class Input(nnx.Module):
             stage.reference.set_value(reference)
 
     def __call__(self, pictures: Carry, augmentation: Augmentation | None) -> Carry:
-        changes = augmentation and Changes(augmentation, pictures["seeds"], pictures["changed"])
+        changes = Changes(augmentation, pictures["seeds"], pictures["changed"]) if augmentation else None
         images = pictures["pixels"].astype(jnp.float32) / 255
         images = prepare(images, pictures["aspects"], self.settings, self.reference.get_value(), changes)
         carry = {"x": images[..., None]}
@@ -128,7 +128,7 @@ class Network(nnx.Module):
 
     def cut(self, after: str | None = None, until: str | None = None) -> "Network":
         """The stages after `after`, up to and including `until`. They share their weights with this one."""
-        start, stop = (name and stages_through(self.names, name) for name in (after, until))
+        start, stop = (stages_through(self.names, name) if name else None for name in (after, until))
         return Network({name: self.stages[name] for name in self.names[start:stop]}, self.taps)
 
     def before(self, stage: str) -> str:

@@ -41,6 +41,8 @@ def write_arrays(folder: Path, arrays: Mapping[str, Any]) -> None:
             checkpointer.save(folder.absolute(), {"index": np.frombuffer(index, np.uint8), "data": data})
     except ValueError as error:  # TensorStore's way to report a full disk.
         raise OSError(None, str(error).partition(" [")[0], str(folder)) from error
+    # Orbax only looks for this file, but writes the folder's full path in it, which may name a patient.
+    (folder / "commit_success.txt").write_bytes(b"")
 
 
 def read_arrays(folder: Path) -> dict[str, np.ndarray]:
