@@ -14,6 +14,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_consistent_length, check_random_state
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted, validate_data
+from threadpoolctl import threadpool_limits
 
 from jaxcovid.lmpl.embedding import Kernel
 from jaxcovid.lmpl.fitting import DEFAULT_C, DEFAULT_SWEEPS
@@ -136,7 +137,9 @@ class LMPLClassifier(ClassifierMixin, BaseEstimator):
             seed=random.randint(2**31 - 1),
         )
         group = np.arange(len(x)) if groups is None else np.unique(np.asarray(groups), return_inverse=True)[1]
-        with jax.enable_x64(x.shape[1] <= _TABLE_WIDTH and jax.default_backend() != "tpu"):
+        double = x.shape[1] <= _TABLE_WIDTH and jax.default_backend() != "tpu"
+        # The solver's factorisations are small, and BLAS's idle threads would spin against XLA's.
+        with jax.enable_x64(double), threadpool_limits(1, "blas"):
             if len(x) <= _MOST_VALIDATED:
                 bench, settings = self._choose(options, x, labels, weights, group, random)
             else:

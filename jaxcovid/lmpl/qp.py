@@ -73,13 +73,16 @@ class State(NamedTuple):
     """The primal iterate w. It meets Xᵀβ at the solution."""
     shortfall: Vector
     """v - Xw - b."""
-    gap: Normal
-    """w - Xᵀβ."""
-    gap_outputs: Vector
     anchor: Vector
     """The centre of the proximal term."""
     sigma: Scalar
     """The proximal step, which grows each time the anchor moves."""
+    beta: Vector
+    free: Bool[Array, " n"]
+    """With `beta`, the linear piece of the clipped trial that the next step is computed on."""
+    gap: Normal
+    """w - Xᵀβ."""
+    gap_outputs: Vector
 
     def trial(self) -> Vector:
         """The β that answers the primal iterate, before it is clipped to the box."""
@@ -93,7 +96,7 @@ def _largest_sigma(dtype: jnp.dtype) -> float:
 
 def _line_search(problem: Problem, state: State, step: Normal, moves: Vector, shift: Scalar) -> Scalar:
     """The root of the objective's slope along a step. The slope is piecewise linear and increasing."""
-    change, first_beta = moves + shift, problem.clip(state.trial())
+    change, first_beta = moves + shift, state.beta
     first_slope = problem.space.inner(step, moves, state.gap) - shift * first_beta.sum()
     curvature = jnp.maximum(problem.space.inner(step, moves, step), 0)
 
@@ -116,9 +119,16 @@ def _line_search(problem: Problem, state: State, step: Normal, moves: Vector, sh
     )[1]
 
 
-def _appraise(bias: Scalar, state: State, problem: Problem) -> OptStep:
-    """Read β off the state, and measure how far it is from optimal."""
-    beta = problem.clip(state.trial())
+def _appraise(bias: Scalar, state: State, problem: Problem, advanced: Array | bool) -> OptStep:
+    """Read β off the state, and measure how far it is from optimal.
+
+    Moving the anchor throws many free samples onto their bounds, and they would come back only a few at a
+    time. So the step after it has `advanced` keeps the free set that it had.
+    """
+    trial = state.trial()
+    basis = jnp.where(advanced, state.anchor, trial)
+    free = (basis > problem.lower) & (basis < problem.upper)
+    beta = jnp.where(free, trial, problem.clip(basis))
     gap = state.normal - problem.space.normal(beta)
     gap_outputs = problem.space.outputs(gap)
     pull = state.shortfall + gap_outputs
@@ -128,8 +138,9 @@ def _appraise(bias: Scalar, state: State, problem: Problem) -> OptStep:
     imbalance = jnp.abs(beta.sum()) / jnp.minimum(problem.upper.max(), 1)
     # No sum of the β is known more closely than this.
     noise = jnp.finfo(beta.dtype).eps * jnp.abs(beta).sum()
-    error = jnp.maximum(violation.max(), imbalance) - noise
-    return OptStep(Solution(beta, bias), state._replace(gap=gap, gap_outputs=gap_outputs, error=error))
+    error = jnp.where(advanced, jnp.inf, jnp.maximum(violation.max(), imbalance) - noise)
+    state = state._replace(error=error, beta=beta, free=free, gap=gap, gap_outputs=gap_outputs)
+    return OptStep(Solution(problem.clip(beta), bias), state)
 
 
 @dataclass(eq=False)
@@ -147,17 +158,14 @@ class NewtonQP(IterativeSolver):
         # At first every sample may be free, which makes the system n times harder.
         limit = min(_largest_sigma(beta.dtype), 0.01 / float(jnp.finfo(beta.dtype).eps) / len(beta))
         sigma = jnp.minimum(_FIRST_SIGMA * problem.upper.max(), limit)
-        return _appraise(
-            bias, State(jnp.int32(0), bias, normal, shortfall, normal, shortfall, beta, sigma), problem
-        ).state
+        state = State(jnp.int32(0), bias, normal, shortfall, beta, sigma, beta, beta != 0, normal, shortfall)
+        return _appraise(bias, state, problem, advanced=False).state
 
     def update(self, params: Solution, state: State, problem: Problem) -> OptStep:
         """One Newton step on the proximal subproblem; once that is nearly solved, the anchor moves."""
-        trial = state.trial()
-        beta, free = problem.clip(trial), (trial > problem.lower) & (trial < problem.upper)
-        system = System(free, 1 / state.sigma, state.gap_outputs, -beta.sum())
+        system = System(state.free, 1 / state.sigma, state.gap_outputs, -state.beta.sum())
         correction, shift, normal = solve_system(problem.space, system)
-        step, expected = normal - state.gap, beta + correction
+        step, expected = normal - state.gap, state.beta + correction
         moves = problem.space.outputs(step)
         t = _line_search(problem, state, step, moves, shift)
         state = state._replace(
@@ -175,7 +183,7 @@ class NewtonQP(IterativeSolver):
             anchor=jnp.where(advance, beta, state.anchor),
             sigma=jnp.minimum(jnp.where(advance, _GROWTH, 1) * state.sigma, _largest_sigma(beta.dtype)),
         )
-        return _appraise(params.bias + t * shift, state, problem)
+        return _appraise(params.bias + t * shift, state, problem, advance)
 
     def run(self, init_params: Solution, problem: Problem) -> OptStep:
         """Not differentiable: see `with_gradient`. jaxopt's own loop would compile `update` twice."""
@@ -183,7 +191,7 @@ class NewtonQP(IterativeSolver):
         return jax.lax.while_loop(
             lambda step: (step.state.error > self.tol) & (step.state.iter_num < self.maxiter),
             lambda step: self.update(step.params, step.state, problem),
-            OptStep(Solution(problem.clip(state.trial()), init_params.bias), state),
+            OptStep(Solution(state.beta, init_params.bias), state),
         )
 
     @staticmethod

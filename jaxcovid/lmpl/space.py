@@ -14,7 +14,7 @@ from jaxtyping import Array, Bool, Float, Int
 from jaxcovid.numerics.linalg import gram, matmul
 
 LARGEST_GRAM = 8192
-_BLOCK_SIZES = (128, 256, 512, 1024, 4096, 16384)
+_BLOCK_SIZES = (192, 320, 448, 768, 1344, 4096, 16384)
 
 Vector = Float[Array, " n"]
 Scalar = Float[Array, ""]
@@ -110,7 +110,7 @@ Space = Gram | Rows
 def space_of(features: Float[Array, "n d"]) -> Space:
     """Whichever form makes the solver's steps cheaper, as long as K is small enough to hold."""
     n, d = features.shape
-    return Gram(gram(features)) if n <= min(3 * d, LARGEST_GRAM) else Rows(features)
+    return Gram(gram(features)) if n <= min(6 * d, LARGEST_GRAM) else Rows(features)
 
 
 def times(space: Space, beta: Float[Array, "n *k"]) -> Float[Array, "n *k"]:
@@ -121,7 +121,7 @@ def times(space: Space, beta: Float[Array, "n *k"]) -> Float[Array, "n *k"]:
 def solve_system(space: Space, system: System) -> tuple[Vector, Scalar, Normal]:
     """u, b and the normal Xᵀu. Shapes are fixed under `jit`, so it picks among a few sizes of block."""
     n, count = len(system.used), system.used.sum()
-    sizes = [size for size in space.block_sizes() if 2 * size <= n]
+    sizes = [size for size in space.block_sizes() if 1.5 * size <= n]
     if not sizes:
         return space.solve_block(jnp.arange(n), system)
     (order,) = jnp.nonzero(system.used, size=n)

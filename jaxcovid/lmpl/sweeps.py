@@ -23,7 +23,7 @@ class Planes(NamedTuple):
     """False for a plane that was removed, or never used."""
     converged: Bool[Array, " planes"]
     outputs: Float[Array, "planes n"]
-    """At every sample, weightless ones too; zero for a plane that is not live. Always float32, to save memory."""
+    """At every sample, weightless ones too; zero for a plane that is not live. Float32, to save memory."""
 
 
 class Cells(NamedTuple):
