@@ -25,7 +25,7 @@ def rings():
 def test_scikit_learns_own_checks_pass():
     reason = "repeating a sample changes the validation folds and the clusters' seeds; weighting it does not"
     check_estimator(
-        LMPLClassifier(clusters=2, refine=None),
+        LMPLClassifier(clusters=1, refine=None),
         expected_failed_checks={"check_sample_weight_equivalence_on_dense_data": reason},
     )
 

@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from sklearn.svm import SVC
 
@@ -105,7 +105,8 @@ def test_box_osqp_finds_the_same_plane_with_dont_cares(seed):
     x, virtual, weights = sample(seed)
     problem = Problem.of(Gram(x @ x.T), virtual, 2 * weights, weights)
     expected, error = solve_by_osqp(x @ x.T, *problem[1:])
-    assert error < 1e-6
+    # ADMM stalls on some singular problems, and is no oracle there.
+    assume(error < 1e-6)
     np.testing.assert_allclose(x.T @ solve(problem)[0].beta, x.T @ expected, atol=1e-4)
 
 
