@@ -7,9 +7,11 @@ from hypothesis import HealthCheck, settings
 
 import jaxcovid
 from jaxcovid.cli import main
+from jaxcovid.cli.runtime import start_jax
 from jaxcovid.data.phantoms import write_phantoms
 from jaxcovid.recipes import RECIPES, Changes, change
 
+os.environ.setdefault("JAX_DISABLE_MOST_OPTIMIZATIONS", "1")
 settings.register_profile(
     "quick",
     derandomize=True,
@@ -23,7 +25,12 @@ settings.load_profile("quick")
 
 @pytest.fixture(scope="session", autouse=True)
 def private_cache(tmp_path_factory):
-    os.environ["JAXCOVID_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+    """One for all workers and the commands that they start. Most of the tests' time goes on compiling."""
+    root = tmp_path_factory.getbasetemp()
+    os.environ["JAXCOVID_CACHE"] = str(
+        (root.parent if "PYTEST_XDIST_WORKER" in os.environ else root) / "cache"
+    )
+    start_jax()
 
 
 @pytest.fixture(scope="session")
@@ -52,7 +59,7 @@ def on_tiny():
     def shrunk(name, epochs=2, **fields):
         recipe = change(RECIPES[name], Changes(backbone="tiny", size=64))
         stages = tuple(replace(stage, epochs=epochs) for stage in recipe.stages)
-        return replace(recipe, **{"stages": stages, "clusters": 1, **fields})
+        return replace(recipe, **{"stages": stages, **fields})
 
     return shrunk
 

@@ -18,7 +18,7 @@ from benchmarks.harness import BUILD, DATA, Row
 CXR3, CXR2 = DATA / "cxr3" / "manifest.csv", DATA / "cxr2"
 MODEL, IMAGE = BUILD / "phantom-run", BUILD / "phantom.png"
 SUBSET, RECIPE = BUILD / "transfer.csv", BUILD / "transfer.yaml"
-PER_CLASS = {"train": 96, "val": 16, "test": 48}
+PER_CLASS = {"train": 64, "val": 16, "test": 48}
 HEAD_EPOCHS, TOP_EPOCHS = 20, 2
 PATCH, STRIDE = 32, 16
 
@@ -104,7 +104,7 @@ ROWS = [
     ),
     Row("one occlusion map", our_occlusion, {"PyTorch": torch_occlusion}, repeats=1, prepare=make_model),
     Row(
-        "command: transfer-resnet50 on 320 images, cold",
+        "command: transfer-resnet50 on 256 images, cold",
         partial(training, SUBSET, "--recipe", RECIPE),
         {"timm script": partial(script, "transfer", SUBSET)},
         prepare=make_subset,

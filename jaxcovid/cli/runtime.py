@@ -7,8 +7,6 @@ import os
 from ..errors import UsageError, require
 from ..folders import cache_folder
 
-_COMPILED_BYTES = 2**30
-
 
 def start_jax() -> None:
     """Keep compiled programs on disk, so that only a command's first use waits for them."""
@@ -17,7 +15,6 @@ def start_jax() -> None:
 
     with contextlib.suppress(OSError):
         jax.config.update("jax_compilation_cache_dir", str(cache_folder("compiled")))
-        jax.config.update("jax_compilation_cache_max_size", _COMPILED_BYTES)
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
 
 

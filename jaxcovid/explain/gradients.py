@@ -13,9 +13,9 @@ from ..errors import UsageError
 from ..model import Model
 from ..model.model import class_scores, features_of
 from ..nets import for_inference, run_batches
+from ..nets.catalogue import architecture
 from ..nets.network import Carry
 from ..recipes import Recipe, last_stage, pools, resolve
-from ..transforms import resize
 
 
 def explained_stage(recipe: Recipe) -> str:
@@ -73,6 +73,15 @@ def _function(structure: Any, recipe: Recipe, keys: tuple[str, ...], cam: bool) 
         # Grad-CAM; after a grid or a flattened map, their mean would lose the place.
         heat = (jax.grad(evidence)(carry["x"]) * carry["x"]).sum(axis=-1)
         heat -= jnp.median(heat, axis=(1, 2), keepdims=True)
-        return resize(jax.nn.relu(heat), recipe.preprocessing.size)
+        spread = _spread(heat.shape[1], recipe)
+        return spread @ jax.nn.relu(heat) @ spread.T
 
     return jax.jit(maps)
+
+
+def _spread(cells: int, recipe: Recipe) -> np.ndarray:
+    """Linear interpolation from cells to pixels. A plain resize would put a ResNet's half a cell off."""
+    size, (pixels, share) = recipe.preprocessing.size, architecture(recipe.branches[0].backbone).origin
+    stride = 2 ** round(np.log2(size / (cells + share)))
+    centres = pixels + (np.arange(cells) + share) * stride
+    return np.stack([np.interp(np.arange(size), centres, cell) for cell in np.eye(cells)], axis=1)

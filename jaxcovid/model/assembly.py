@@ -9,11 +9,13 @@ import numpy as np
 from flax import nnx
 
 from ..errors import UsageError, require
-from ..nets import PyramidAttention, blank_backbone, load_backbone
+from ..nets import BatchNorm, PyramidAttention, blank_backbone, load_backbone
+from ..nets.blocks import Chain
 from ..nets.network import Carry, Head, Input, Network, Pool, Tap, head_input
 from ..recipes import Branch, Recipe, first_trained, last_stage, pools, watched_stages
 
 SEEN = "seen"  # the view by which a model knows unfamiliar images
+_ATTENTION_CHANNELS = 128
 
 
 @dataclass(frozen=True)
@@ -68,9 +70,8 @@ def assemble(
         return 1 if blank else output_shape(network, select)[-1]
 
     if main.attention:
-        network = extended(
-            "attention", PyramidAttention(width(lambda carry: carry["x"]), rngs=nnx.Rngs(seed))
-        )
+        pyramid = PyramidAttention(width(lambda carry: carry["x"]), _ATTENTION_CHANNELS, rngs=nnx.Rngs(seed))
+        network = extended("attention", Chain(pyramid, BatchNorm(_ATTENTION_CHANNELS)))
     network = extended("pool", Pool(recipe.flatten))
     if any(stage.loss != "lmpl" for stage in recipe.stages):
         widths = [width(head_input), *recipe.hidden, design.outputs]

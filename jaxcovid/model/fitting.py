@@ -14,21 +14,22 @@ from ..calibration import fit_temperature, fit_threshold
 from ..data import Dataset, Pictures
 from ..data.splits import inner_folds
 from ..errors import DataError, JaxcovidError, UsageError
-from ..nets.network import Carry, Network
+from ..nets.network import Carry, Network, view
 from ..progress import SILENT, Progress
-from ..recipes import Recipe, find_recipe, first_trained
+from ..recipes import Recipe, find_recipe, first_trained, watched_stages
 from ..training.activations import Activations, Inputs
 from ..training.loop import Lesson, train_stage
 from ..training.readout import Readout
 from ..training.samples import Curriculum, Items, Rows, Samples, originals
 from .assembly import SEEN, Design, assemble
-from .familiarity import fit_familiarity
+from .familiarity import Familiarity, fit_familiarity
 from .images import mean_quantiles
 from .model import Answers, Model, all_scores, features_of, probabilities_of
 from .readout import fit_readout
 from .saving import load
 
-_INNER_FOLDS = 6
+# A trained network holds out one part for good. A frozen one is refitted on all, and can spare more.
+_TRAINED_PARTS, _FROZEN_PARTS = 6, 4
 _ENOUGH_TO_CALIBRATE = 300
 _NO_ROWS = np.zeros(0, np.int64)
 _HOW_TO_MAKE = {
@@ -140,17 +141,21 @@ class Fitter:
             kept, held = checks[0] if checks else (rows, _NO_ROWS)
             curves = self._train(network, trunk, kept, held, folder, name)
             outputs = trunk.until(network, network.names[-1], keep=False)
-            return Fitted(self._finish(network, outputs, rows, checks, name), curves, outputs)
+            readout, temperature, threshold = self._classify(outputs, rows, checks, name)
+            familiarity = self._familiarity(trunk, outputs, rows)
+        classes, window = self.samples.classes, self.pictures.window
+        model = Model(self._design, classes, network, readout, familiarity, temperature, threshold, window)
+        return Fitted(model, curves, outputs)
 
     def _checks(self, train: Rows, validation: Rows) -> list[tuple[Rows, Rows]]:
         """Pairs of rows to fit on and rows to hold out, for early stopping and calibration."""
         if self.recipe.stages and len(validation):
             return [(train, validation)]
         rows = np.concatenate([train, validation])
-        folds = inner_folds(self.samples.labels[rows], self.samples.groups[rows], _INNER_FOLDS, self._seed)
+        parts = _TRAINED_PARTS if self.recipe.stages else _FROZEN_PARTS
+        folds = inner_folds(self.samples.labels[rows], self.samples.groups[rows], parts, self._seed)
         checks = [(rows[kept], rows[held]) for kept, held in folds]
         if self.recipe.stages:
-            # A trained network has seen all rows but one part.
             return checks[:1]
         if self.recipe.operating_point:
             return checks
@@ -175,32 +180,31 @@ class Fitter:
             curves += [{"stage": number, **entry} for entry in entries]
         return curves
 
-    def _finish(
-        self, network: Network, outputs: Activations, rows: Rows, checks: list[tuple[Rows, Rows]], name: str
-    ) -> Model:
-        """Fit what follows the network: the readout, the calibration and the check of familiarity."""
-        recipe, samples = self.recipe, self.samples
-        uses_copies = recipe.classifier == "lmpl"
-        items = Curriculum(recipe, samples, rows).kept() if uses_copies else originals(rows)
+    def _classify(
+        self, outputs: Activations, rows: Rows, checks: list[tuple[Rows, Rows]], name: str
+    ) -> tuple[Readout | None, float, float]:
+        """The readout, and a temperature and threshold from scores that neither it nor the network has seen."""
+        recipe, labels = self.recipe, self.samples.labels
+        if recipe.classifier == "lmpl":
+            items = Curriculum(recipe, self.samples, rows).kept()
+        else:
+            items = originals(checks[0][1] if checks else rows)
         features = outputs.collect(items, features_of, self._progress, f"{name}, features")
-        labels, groups, plain = samples.labels[items[:, 0]], samples.groups[items[:, 0]], items[:, 1] == 0
-
-        scores, truth, task = [np.zeros((0, len(samples.classes)))], [_NO_ROWS], f"{name}, classifier"
+        scores, truth, task = [np.zeros((0, len(self.samples.classes)))], [_NO_ROWS], f"{name}, classifier"
         for number, (kept, held) in enumerate(checks):
             self._progress.update(task, number, len(checks) + 1)
-            places = np.flatnonzero(np.isin(items[:, 0], held) & plain)
+            places = np.flatnonzero(np.isin(items[:, 0], held) & (items[:, 1] == 0))
             scores.append(all_scores(recipe, self._readout(features, items, kept), features, places))
-            truth.append(labels[places])
-        temperature, threshold = self._calibrate(np.concatenate(scores), np.concatenate(truth))
+            truth.append(labels[items[places, 0]])
         readout = self._readout(features, items, rows)
-        familiarity = fit_familiarity(
-            features[SEEN][plain], labels[plain], groups[plain], len(samples.classes)
-        )
         self._progress.update(task, len(checks) + 1, len(checks) + 1)
-        window = self.pictures.window
-        return Model(
-            self._design, samples.classes, network, readout, familiarity, temperature, threshold, window
-        )
+        return readout, *self._calibrate(np.concatenate(scores), np.concatenate(truth))
+
+    def _familiarity(self, trunk: Activations, outputs: Activations, rows: Rows) -> Familiarity:
+        source = trunk if watched_stages(self.recipe)[-1] in trunk.network.names else outputs
+        seen = source.collect(originals(rows), lambda carry: {SEEN: view(carry, SEEN)})[SEEN]
+        samples = self.samples
+        return fit_familiarity(seen, samples.labels[rows], samples.groups[rows], len(samples.classes))
 
     def _readout(self, features: Carry, items: Items, rows: Rows) -> Readout | None:
         if self.recipe.classifier != "lmpl":

@@ -8,10 +8,11 @@ import jax
 import numpy as np
 
 from ..data import Pictures
+from ..data.picture import Picture
 from ..errors import DataError
 from ..nets.network import Carry
 from ..training.activations import BLOCK, PictureSource, ahead, blocks
-from ..transforms import quantiles, resize
+from ..transforms import quantiles
 
 Images = str | os.PathLike[str] | Sequence[str | os.PathLike[str]] | np.ndarray
 _FORMS = (
@@ -37,12 +38,8 @@ class _Pixels:
         is_float = image.dtype.kind == "f" and image.size > 0 and 0 <= image.min() <= image.max() <= 1
         if image.ndim != 2 or not image.size or not (is_float or image.dtype == np.uint8):
             raise DataError(f"An image is {image.dtype} of shape {image.shape}. {_FORMS}")
-        image = image * 255 if is_float else image
-        if image.shape != (self._size, self._size):
-            image = np.asarray(jax.jit(resize, static_argnums=1)(image[None].astype(np.float32), self._size))[
-                0
-            ]
-        return image if image.dtype == np.uint8 else np.round(image).astype(np.uint8)
+        levels = np.rint(image * 255).astype(np.uint8) if is_float else image
+        return Picture(levels, None, image.shape[1], image.shape[0], "array", "grey").square(self._size)
 
 
 def pictures_of(images: Images, size: int, window: tuple[float, float] | None = None) -> PictureSource:

@@ -36,6 +36,7 @@ def fit_readout(
         C=recipe.C,
         clusters=recipe.clusters,
         standardize=False,
+        refine=None,
         class_weight="balanced" if recipe.balance == "weights" else None,
         random_state=seed,
     )

@@ -22,6 +22,8 @@ class Architecture:
     classifier: tuple[str, ...] = ()
     # An early stage; the pixels to a side of each cell of its output; and how far beyond them a cell sees.
     local: tuple[str, int, int] | None = None
+    # Where the first cell of a map is centred: in pixels, plus a share of the map's stride.
+    origin: tuple[float, float] = (0, 0)
 
     def build(self) -> Iterable[Any]:
         builder: Callable[..., Iterable[Any]] = pkgutil.resolve_name(self.builder)
@@ -37,10 +39,22 @@ _FAMILIES = "jaxcovid.nets.backbones"
 BACKBONES = {
     "tiny": Architecture(_BLOCKS, f"{_FAMILIES}.tiny:tiny", local=("block1", 4, 2)),
     "vgg16": Architecture(
-        _VGG, f"{_FAMILIES}.vgg:vgg", ((2, 2, 3, 3, 3),), "timm/vgg16.tv_in1k", ("head.",), ("block3", 8, 18)
+        _VGG,
+        f"{_FAMILIES}.vgg:vgg",
+        ((2, 2, 3, 3, 3),),
+        "timm/vgg16.tv_in1k",
+        ("head.",),
+        ("block3", 8, 18),
+        (-0.5, 0.5),
     ),
     "vgg19": Architecture(
-        _VGG, f"{_FAMILIES}.vgg:vgg", ((2, 2, 4, 4, 4),), "timm/vgg19.tv_in1k", ("head.",), ("block3", 8, 22)
+        _VGG,
+        f"{_FAMILIES}.vgg:vgg",
+        ((2, 2, 4, 4, 4),),
+        "timm/vgg19.tv_in1k",
+        ("head.",),
+        ("block3", 8, 22),
+        (-0.5, 0.5),
     ),
     "densenet121": Architecture(
         _DENSENET,
@@ -49,6 +63,7 @@ BACKBONES = {
         "timm/densenet121.tv_in1k",
         ("classifier.",),
         ("transition1", 8, 29),
+        (-2, 0.5),
     ),
     "resnet18": Architecture(
         _BLOCKS,
@@ -72,6 +87,7 @@ BACKBONES = {
         (),
         "timm/inception_v3.tv_in1k",
         ("fc.", "AuxLogits."),
+        origin=(5, 1),
     ),
 }
 

@@ -85,7 +85,8 @@ class Pool(nnx.Module):
         self.flatten = flatten
 
     def __call__(self, x: jax.Array) -> jax.Array:
-        return x.reshape(len(x), -1) if self.flatten else x.mean((1, 2))
+        # Flattened at the mean's scale. Otherwise the head outruns the layers below, and learns by rote.
+        return x.reshape(len(x), -1) / (x.shape[1] * x.shape[2]) if self.flatten else x.mean((1, 2))
 
 
 class Head(nnx.Module):

@@ -27,7 +27,7 @@ _DEEP_CT_NET = Recipe(
     Augmentation(rotation=15, translation=0.05, copies=3),
     branches=(Branch(attention=True, views="embedding"),),
     flatten=True,
-    stages=(Stage("late", epochs=12, batch_size=16, learning_rate=2e-4, loss="binary", patience=None),),
+    stages=(Stage("late", epochs=8, batch_size=16, learning_rate=5e-4, loss="binary", patience=None),),
     fusion="first",
     classifier="softmax",
 )
@@ -38,7 +38,7 @@ _DEEP_CXR_NET = replace(
     augmentation=replace(_DEEP_CT_NET.augmentation, copies=1),
     experts=(Expert("findings"), Expert("pneumonia")),
     hidden=(64,),
-    stages=(replace(_DEEP_CT_NET.stages[0], epochs=8),),
+    stages=(replace(_DEEP_CT_NET.stages[0], epochs=6),),
 )
 
 _EXPERT_PNEUMONIA = Recipe(

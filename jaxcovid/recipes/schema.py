@@ -110,7 +110,7 @@ class Recipe:
     ridge: float = 0.5
     classifier: Classifier = "lmpl"
     C: float = 3.0
-    clusters: Literal["auto"] | int = "auto"
+    clusters: Literal["auto"] | int = 1
     operating_point: OperatingPoint | None = None
 
     def __post_init__(self) -> None:

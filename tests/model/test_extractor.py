@@ -27,7 +27,7 @@ def test_paths_frames_and_pixels_give_the_same_features(small_data):
     expected, floats = TINY.transform(paths), np.stack([jaxcovid.read_image(path) for path in paths])
     np.testing.assert_array_equal(TINY.transform(pd.DataFrame({"path": paths})), expected)
     for pixels in (floats, np.round(floats * 255).astype(np.uint8)):
-        assert np.linalg.norm(TINY.transform(pixels) - expected) < 0.02 * np.linalg.norm(expected)
+        np.testing.assert_array_equal(TINY.transform(pixels), expected)
 
 
 @pytest.mark.parametrize(

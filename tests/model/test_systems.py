@@ -9,12 +9,15 @@ import pandas as pd
 import pytest
 
 import jaxcovid
+from jaxcovid.data.phantoms import write_phantoms
 from jaxcovid.errors import JaxcovidError, UsageError
 from jaxcovid.explain import heat_maps
 from jaxcovid.model import Fitter, samples_of
+from jaxcovid.nets.compiled import Compiled
 from jaxcovid.nets.network import named_weights
 from jaxcovid.progress import SILENT
 from jaxcovid.recipes import RECIPES, Branch, Expert, OperatingPoint
+from jaxcovid.training.arrays import read_arrays
 from jaxcovid.transforms import Preprocessing
 
 FINDINGS = RECIPES["expert-findings"].findings
@@ -67,18 +70,15 @@ def test_cam_names_the_methods_that_work_where_it_is_undefined(name, trained, da
 
 
 def test_cam_is_the_heads_weights_times_the_last_map(trained, data):
-    from jaxcovid.nets.compiled import Compiled
-    from jaxcovid.transforms import resize
 
     model = jaxcovid.load(trained("transfer-vgg16")[0])
     pixels, aspects = data.pictures.take(np.arange(4))
     last = Compiled(model.network.cut(until="block4"))({"pixels": pixels, "aspects": aspects})["x"]
     kernel = model.network.stages["head"].kernel.get_value()[:, model.answer(pixels).predicted]
     cam = np.einsum("nhwc,cn->nhw", last, kernel)
-    cam = np.asarray(resize(np.maximum(cam - np.median(cam, axis=(1, 2), keepdims=True), 0), 64))
-    np.testing.assert_allclose(
-        heat_maps(model, pixels, "cam"), cam / cam.max((1, 2), keepdims=True), atol=1e-3
-    )
+    cam = np.maximum(cam - np.median(cam, axis=(1, 2), keepdims=True), 0)
+    at_cells = heat_maps(model, pixels, "cam")[:, ::32, ::32]
+    np.testing.assert_allclose(at_cells, cam / cam.max((1, 2), keepdims=True), atol=1e-3)
 
 
 def test_experts_stay_as_they_were_trained(trained):
@@ -128,8 +128,6 @@ def test_a_fit_knows_nothing_of_other_rows_labels(on_tiny, data):
 
 
 def test_a_model_does_not_grow_with_the_number_of_images(on_tiny, tmp_path):
-    from jaxcovid.data.phantoms import write_phantoms
-    from jaxcovid.training.arrays import read_arrays
 
     data = jaxcovid.load_dataset(write_phantoms(tmp_path / "images", 57, seed=3), size=64)
     jaxcovid.save(jaxcovid.fit(on_tiny("default", components=8), data), tmp_path / "model")
