@@ -24,7 +24,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         place = f" at {error.filename}" if error.filename else ""
         return _fail(f"{error.strerror or error}{place}: mend that, and run the same command again.", 1)
     except KeyboardInterrupt:
-        return _fail("Stopped. The same command goes on from here.", 130)
+        return _fail("Stopped." + " The same command goes on from here." * (args.command == "train"), 130)
 
 
 def _fail(message: str, status: int) -> int:

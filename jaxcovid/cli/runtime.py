@@ -2,7 +2,13 @@
 
 import argparse
 import contextlib
+import glob
 import os
+import re
+import warnings
+from collections.abc import Callable
+from functools import partial
+from typing import Any
 
 from ..errors import UsageError, require
 from ..folders import cache_folder
@@ -16,6 +22,18 @@ def start_jax() -> None:
     with contextlib.suppress(OSError):
         jax.config.update("jax_compilation_cache_dir", str(cache_folder("compiled")))
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+        warnings.showwarning = partial(_show_warning, warnings.showwarning)
+
+
+def _show_warning(show: Callable[..., None], message: Warning | str, *details: Any) -> None:
+    """JAX warns of a damaged program in its cache, but never replaces it. Once deleted, it is written anew."""
+    fault = re.match(r"Error (reading|writing) persistent compilation cache entry for '(.*?)'", str(message))
+    if fault is None:
+        show(message, *details)
+    elif fault[1] == "reading":
+        with contextlib.suppress(OSError):
+            for file in cache_folder("compiled").glob(f"{glob.escape(fault[2])}-*"):
+                file.unlink()
 
 
 def check_hosts(args: argparse.Namespace) -> None:

@@ -77,7 +77,7 @@ class Predictions:
             ) from error
 
 
-def worst_mistakes(predictions: Predictions, count: int) -> Int[np.ndarray, " mistakes"]:
+def worst_mistakes(predictions: Predictions, count: int = 12) -> Int[np.ndarray, " mistakes"]:
     """Positions of the wrong answers that gave the label least probability, worst first."""
     wrong = np.flatnonzero(predictions.predicted != predictions.labels)
     belief = predictions.probabilities[wrong, predictions.labels[wrong]]

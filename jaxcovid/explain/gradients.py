@@ -18,20 +18,20 @@ from ..nets.network import Carry
 from ..recipes import Recipe, last_stage, pools, resolve
 
 
-def explained_stage(recipe: Recipe) -> str:
-    """The last map that the classifier reads by position; or else the last map of all."""
+def explained_stage(recipe: Recipe, cam: bool) -> str:
+    """The last map that LMPL reads by position; or else the backbone's last, or for CAM the attention's."""
     branch = recipe.branches[0]
     gridded = [pool.stage for pool in pools(branch) if pool.grid > 1]
     if recipe.classifier == "lmpl" and gridded:
         return gridded[-1]
-    if branch.attention:
+    if cam and branch.attention:
         return "attention"
     return resolve(branch, "late") if last_stage(branch) in ("fc6", "fc7", "relu7") else last_stage(branch)
 
 
 def check_cam(recipe: Recipe) -> None:
     """CAM is the head's weights times the last map, so it needs a head that is linear in that map."""
-    reads_map = explained_stage(recipe) in ("attention", last_stage(recipe.branches[0]))
+    reads_map = explained_stage(recipe, cam=True) in ("attention", last_stage(recipe.branches[0]))
     if recipe.classifier != "softmax" or recipe.hidden or not reads_map:
         ending = "LMPL" if recipe.classifier == "lmpl" else "several dense layers"
         raise UsageError(
@@ -48,7 +48,7 @@ def log_odds(scores: Any, targets: Any, exclusive: bool) -> jax.Array:
 
 
 def activation_maps(model: Model, pictures: Carry, targets: np.ndarray, *, cam: bool) -> np.ndarray:
-    stage = explained_stage(model.recipe)
+    stage = explained_stage(model.recipe, cam)
     carry = model.compiled(until=stage)(pictures)
     structure, state = nnx.split(for_inference(model.network.cut(after=stage)))
     function = _function(structure, model.recipe, tuple(carry), cam)
@@ -64,7 +64,7 @@ def _function(structure: Any, recipe: Recipe, keys: tuple[str, ...], cam: bool) 
 
         def evidence(x: jax.Array) -> jax.Array:
             rest = nnx.merge(structure, state)
-            outputs = rest(carry | {"x": x} | rest.tapped(explained_stage(recipe), x))
+            outputs = rest(carry | {"x": x} | rest.tapped(explained_stage(recipe, cam), x))
             scores = class_scores(recipe, readout, features_of(outputs)) / temperature
             # The gradient of a linear head's own logit is that class's weights, which is CAM.
             return log_odds(scores, targets, exclusive=not (cam or recipe.findings)).sum()

@@ -171,7 +171,14 @@ class Fitter:
             entries = train_stage(
                 network.cut(after=cut),
                 stage,
-                Lesson(self.recipe, self.samples, curriculum, held, trunk.until(network, cut, keep=True)),
+                Lesson(
+                    self.recipe,
+                    self.samples,
+                    curriculum,
+                    held,
+                    trunk.until(network, cut, keep=True),
+                    number > 1,
+                ),
                 seed=(self._seed, number),
                 folder=folder and folder / f"stage{number}",
                 progress=self._progress,
@@ -183,7 +190,7 @@ class Fitter:
     def _classify(
         self, outputs: Activations, rows: Rows, checks: list[tuple[Rows, Rows]], name: str
     ) -> tuple[Readout | None, float, float]:
-        """The readout, and a temperature and threshold from scores that neither it nor the network has seen."""
+        """The readout; and a temperature and threshold, from images that it and the network never saw."""
         recipe, labels = self.recipe, self.samples.labels
         if recipe.classifier == "lmpl":
             items = Curriculum(recipe, self.samples, rows).kept()

@@ -41,10 +41,13 @@ _DEEP_CXR_NET = replace(
     stages=(replace(_DEEP_CT_NET.stages[0], epochs=6),),
 )
 
+# The head was fitted to ImageNet's batch-norm statistics, and the images' own would undo its work.
+_UNFROZEN = Stage("late", epochs=2, learning_rate=1e-4, keep_statistics=True)
+
 _EXPERT_PNEUMONIA = Recipe(
     "expert-pneumonia",
     _DEEP_CT_NET.preprocessing,
-    stages=(Stage("head"), Stage("late", epochs=3, learning_rate=1e-4)),
+    stages=(Stage("head", learning_rate=3e-3), replace(_UNFROZEN, epochs=3)),
     classifier="softmax",
 )
 
@@ -61,7 +64,7 @@ _TRANSFER = [
         Preprocessing(contrast="none"),
         Augmentation(rotation=10, noise=0.02, flip_horizontal=True, copies=1),
         branches=(Branch(backbone, until="late"),),
-        stages=(Stage("head", epochs=20, learning_rate=1e-2), Stage("late", epochs=2, learning_rate=1e-4)),
+        stages=(Stage("head", epochs=20, learning_rate=1e-2), _UNFROZEN),
         classifier="softmax",
     )
     for backbone in ("vgg16", "resnet50", "inception_v3")
@@ -93,7 +96,7 @@ def _as_published(recipe: Recipe, *stages: Stage) -> Recipe:
 
 # The second paper gives no number of epochs or batch size, and the third no length for the head's stage.
 _CT_STAGE = Stage("start", epochs=50, batch_size=16, learning_rate=1e-5, loss="binary")
-_TRANSFER_STAGES = Stage("head", epochs=5, learning_rate=1e-4), Stage("late", epochs=25, learning_rate=1e-4)
+_TRANSFER_STAGES = Stage("head", epochs=5, learning_rate=1e-4), replace(_UNFROZEN, epochs=25)
 
 PUBLISHED = {
     recipe.name: recipe

@@ -62,6 +62,7 @@ class Stage:
     schedule: Literal["constant", "cosine"] = "cosine"
     loss: Literal["cross-entropy", "binary", "lmpl"] = "cross-entropy"
     patience: int | None = 3  # epochs with no better validation loss; null runs them all and keeps the last
+    keep_statistics: bool = False  # batch norm keeps its statistics in the trained layers too
 
     def __post_init__(self) -> None:
         require(1 <= self.epochs <= 10_000, "The number of epochs must be from 1 to 10,000.")
@@ -107,7 +108,7 @@ class Recipe:
     findings: tuple[str, ...] = ()  # learn these, each present or absent, in place of the label
     fusion: Fusion = "cca-sum"
     components: int = 512
-    ridge: float = 0.5
+    ridge: float = 0.95
     classifier: Classifier = "lmpl"
     C: float = 3.0
     clusters: Literal["auto"] | int = 1

@@ -16,7 +16,6 @@ if TYPE_CHECKING:
     from ..data.splits import Plan
 
 # Pictures are limited so that the page opens at once, whatever the data. The CSV and JSON files have all.
-MISTAKES_SHOWN = 24
 SETS_SHOWN = 40
 COPIES_SHOWN = 4
 LEAKS_SHOWN = 500
@@ -63,7 +62,7 @@ def _mistakes(
     heat_maps: dict[int, np.ndarray],
 ) -> dict[str, Any]:
     cases = []
-    for position in evaluation.worst_mistakes(predictions, max(MISTAKES_SHOWN, len(heat_maps))):
+    for position in evaluation.worst_mistakes(predictions):
         row, answer = int(rows[position]), predictions.predicted[position]
         cases.append(
             _case(dataset, row, heat_maps.get(row))

@@ -19,7 +19,6 @@ from ..model import Answers, Model
 from ..recipes import Recipe, describe
 from .folder import write_whole
 
-MISTAKES_SHOWN = 12
 _LIBRARIES = ("jaxcovid", "jax", "flax", "optax", "jaxopt", "scikit-learn")
 
 
@@ -71,7 +70,7 @@ def pooled(
 def explain_mistakes(part: Scored, earlier: Sequence[Scored], model: Model, dataset: Dataset) -> None:
     """Add heat maps, by the model that made them, for this part's share of the worst mistakes so far."""
     rows, predictions = pooled([*earlier, part], dataset, model.classes)
-    worst = evaluation.worst_mistakes(predictions, MISTAKES_SHOWN)
+    worst = evaluation.worst_mistakes(predictions)
     if len(own := worst[np.isin(rows[worst], part.rows)]):
         pixels, aspects = dataset.pictures.take(rows[own])
         maps = maps_of(model, {"pixels": pixels, "aspects": aspects}, predictions.predicted[own])

@@ -27,7 +27,7 @@ class State(NamedTuple):
     best: tuple[list[Any], list[Any]] | None  # weights and statistics at the lowest validation loss
     seed: np.ndarray
     step: np.ndarray
-    sums: np.ndarray  # for each epoch, in training and in validation: loss, hits and weight
+    sums: np.ndarray  # at the start and for each epoch, in training and in validation: loss, hits and weight
 
 
 @dataclass(frozen=True)
@@ -39,6 +39,7 @@ class Lesson:
     curriculum: Curriculum
     validation: Rows
     frozen: Activations
+    continues: bool  # an earlier stage has trained the head, so the starting weights may be the best
 
 
 def train_stage(
@@ -60,7 +61,7 @@ def train_stage(
     update, checkpoints = updater(structure, stage, lesson.recipe), Checkpoints(folder)
     best = learner[:2] if patience else None
     state = checkpoints.restore(
-        State(learner, best, np.array(seed), np.array(0), np.zeros((stage.epochs, 2, 3)))
+        State(learner, best, np.array(seed), np.array(0), np.zeros((stage.epochs + 1, 2, 3)))
     )
     learner, best, step, sums = hosts.replicate(state.learner), state.best, int(state.step), state.sums.copy()
     seeds = state.seed
@@ -71,18 +72,20 @@ def train_stage(
 
     if step:
         progress.say(f"{task}: going on from step {step:,} of {total:,}.")
+    elif patience and lesson.continues:
+        sums[0, 1] = _validate(top, stage, lesson)
     while step < total and not (patience and _epochs_since_best(sums) >= patience):
         epoch, skipped = divmod(step, per_epoch)
         items = lesson.curriculum.epoch(epoch, np.random.default_rng([*seeds, epoch]))
         places = np.arange(per_epoch * size).reshape(per_epoch, size)[skipped:]
         for batch in ahead(lambda place: _batch(lesson, items, place), places):  # noqa: B023
             learner, batch_sums = update(learner, hosts.shard(batch), (step + 0.5) / total)
-            sums[epoch, 0] += _finite(np.asarray(batch_sums), task)
+            sums[epoch + 1, 0] += _finite(np.asarray(batch_sums), task)
             step += 1
             if step % per_epoch == 0 and len(lesson.validation) and stage.loss != "lmpl":
                 current = jax.tree.map(np.array, learner[:2])
                 nnx.update(top, *structure.states(*current))
-                sums[epoch, 1] = _finite(_validate(top, stage, lesson), task)
+                sums[epoch + 1, 1] = _finite(_validate(top, stage, lesson), task)
                 if patience and _epochs_since_best(sums) == 0:
                     best = current
             if checkpoints.due():

@@ -52,7 +52,8 @@ def _direction(stage: Stage) -> optax.GradientTransformation:
 def start(network: nnx.Module, stage: Stage) -> tuple[Structure, Learner]:
     """Only `network` is put in training mode, so the frozen layers before it keep their statistics."""
     network = nnx.clone(network)
-    network.train()
+    if not stage.keep_statistics:
+        network.train()
     graph, *states = nnx.split(network, nnx.Param, nnx.BatchStat)
     (weights, weights_tree), (statistics, statistics_tree) = map(jax.tree.flatten, states)
     optimiser = jax.jit(_direction(stage).init)(weights)

@@ -14,6 +14,7 @@ from sklearn.metrics import accuracy_score
 import jaxcovid
 from jaxcovid.cli import main
 from jaxcovid.data.phantoms import draw_phantoms, write_phantoms
+from tests.data.writers import deepen, write_dicom, write_dicomdir, write_workbook
 
 QUICK = ("--backbone", "tiny", "--size", "64")
 SECRETS = ("Wilhelmina", "Quackenbush", "8675309", "Grossenbacher")
@@ -53,7 +54,7 @@ def test_a_run_scores_each_image_once_and_never_parts_a_group(run):
     assert not (run / ".unfinished").exists()
 
 
-def test_no_name_or_number_reaches_what_is_safe_to_share(run):
+def secrets_shared(run):
     files = [
         run / "report.html",
         run / "metrics.json",
@@ -61,7 +62,33 @@ def test_no_name_or_number_reaches_what_is_safe_to_share(run):
         *(run / "figures").iterdir(),
     ]
     contents = b"".join(file.read_bytes() for file in files if file.is_file())
-    assert not [secret for secret in SECRETS if secret.encode() in contents]
+    return [secret for secret in SECRETS if secret.encode() in contents]
+
+
+def test_a_hospital_export_trains_with_one_command_and_its_tags_stay_private(command, tmp_path):
+    phantoms, rows = draw_phantoms(45, seed=4), [["Chest audit"], ["Accession No.", "Diagnosis"]]
+    for number, (pixels, label) in enumerate(zip(phantoms.pixels, phantoms.labels, strict=True)):
+        study = tmp_path / "export" / f"PA{number}" / "ST1"
+        tags = {
+            "PatientName": "^".join(SECRETS[:2]),
+            "PatientID": f"{SECRETS[2]}{number}",
+            "AccessionNumber": f"{number + 1:06}",
+            "StationName": f"{SECRETS[3]}{number % 2}",
+            "PhotometricInterpretation": "MONOCHROME1",
+        }
+        write_dicom(study / "IM1", 4095 - deepen(pixels, 12), bits=12, ViewPosition="PA", **tags)
+        write_dicom(study / "IM2", deepen(pixels.T.copy(), 12), bits=12, ViewPosition="LL", **tags)
+        rows.append([number + 1, label])
+    write_dicomdir(tmp_path / "export" / "DICOMDIR")
+    sheet = write_workbook(tmp_path / "export" / "labels.xlsx", rows)
+    status, _, err = command("train", sheet, "--out", tmp_path / "run", "--holdout", "0.2", *QUICK)
+    assert status == 0 and "45 images in 45 groups" in err
+    assert pd.read_csv(tmp_path / "run" / "predictions.csv").path.str.endswith("IM1").tolist() == [True] * 9
+    assert not secrets_shared(tmp_path / "run")
+
+
+def test_no_name_or_number_reaches_what_is_safe_to_share(run):
+    assert not secrets_shared(run)
     assert LABELS["clear"] not in (run / "report.html").read_text() + (run / "cases.html").read_text()
 
 

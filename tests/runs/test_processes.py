@@ -90,3 +90,20 @@ def test_two_hosts_train_as_one_does_and_one_of_them_writes(start, unbroken, tmp
     leader, follower = map(finish, [start(tmp_path, *flags, host) for host in "01"])
     assert "The report is" in leader and "The report is" not in follower
     np.testing.assert_allclose(probabilities(tmp_path), unbroken, atol=1e-3)
+
+
+def test_a_damaged_compiled_program_is_rebuilt_in_silence(tmp_path):
+    def compile_once():
+        code = (
+            "from jaxcovid.cli.runtime import start_jax; start_jax(); import jax; jax.jit(jax.numpy.sin)(1.0)"
+        )
+        environment = os.environ | {"JAXCOVID_CACHE": str(tmp_path)}
+        return subprocess.run(
+            [sys.executable, "-c", code], env=environment, capture_output=True, check=True
+        ).stderr
+
+    compile_once()
+    (program,) = (tmp_path / "compiled").glob("jit_sin-*")
+    program.write_bytes(b"cut off")
+    assert b"Warning" not in compile_once()
+    assert program.stat().st_size > 100

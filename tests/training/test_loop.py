@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from sklearn.metrics import log_loss
 
+import jaxcovid
 from jaxcovid import JaxcovidError
 from jaxcovid.model import Fitter, samples_of
 from jaxcovid.nets.network import named_weights
@@ -166,3 +167,18 @@ def test_epochs_go_through_the_kept_copies_of_the_training_rows_alone(on_tiny):
     assert shown(Augmentation(rotation=5, fresh=True)) == {
         (row, copy) for row in rows for copy in (1, 2, 3, 4)
     }
+
+
+def test_a_later_stage_that_only_does_harm_leaves_the_earlier_ones_weights(on_tiny, small_data):
+    def trained(*stages):
+        return jaxcovid.fit(on_tiny("transfer-resnet50", stages=stages), small_data).network
+
+    ruinous = Stage("head", epochs=2, learning_rate=1e3, schedule="constant")
+    assert_same_weights(trained(STAGE, ruinous), trained(STAGE))
+
+
+def test_a_stage_can_train_weights_and_keep_their_statistics(fitter):
+    made = fitter(stage=replace(STAGE, keep_statistics=True))
+    before, after = weights(made.network), weights(made.fit(ROWS).model.network)
+    moved = {name.rsplit("/")[-1] for name in before if not np.array_equal(before[name], after[name])}
+    assert moved == {"kernel", "bias", "scale"}
