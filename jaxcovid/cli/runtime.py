@@ -26,7 +26,7 @@ def start_jax() -> None:
 
 
 def _show_warning(show: Callable[..., None], message: Warning | str, *details: Any) -> None:
-    """JAX warns of a damaged program in its cache, but never replaces it. Once deleted, it is written anew."""
+    """JAX warns of a damaged program in its cache, but never replaces it. Deleted, it is written anew."""
     fault = re.match(r"Error (reading|writing) persistent compilation cache entry for '(.*?)'", str(message))
     if fault is None:
         show(message, *details)

@@ -64,10 +64,11 @@ _TRANSFER = [
         Preprocessing(contrast="none"),
         Augmentation(rotation=10, noise=0.02, flip_horizontal=True, copies=1),
         branches=(Branch(backbone, until="late"),),
-        stages=(Stage("head", epochs=20, learning_rate=1e-2), _UNFROZEN),
+        stages=(Stage("head", epochs=20, learning_rate=rate), _UNFROZEN),
         classifier="softmax",
     )
-    for backbone in ("vgg16", "resnet50", "inception_v3")
+    # The larger a backbone's features, the smaller the steps that its head can take.
+    for backbone, rate in {"vgg16": 1e-2, "resnet50": 1e-2, "inception_v3": 1e-3}.items()
 ]
 
 RECIPES = {

@@ -13,7 +13,7 @@ import numpy as np
 from ..data import DataOptions, Pictures
 from ..data.splits import Fold
 from ..data.splitting import Splitting
-from ..model import Fitter
+from ..model import Fitter, Model
 from ..model.fitting import check_experts
 from ..model.forecast import expected_seconds
 from ..progress import SILENT, Progress
@@ -52,25 +52,28 @@ def train(
 
     with ExitStack() as stack:
         finished = hosts.from_leader(lambda: ledger().open(fitter, stack))
-        first = min(finished, len(fits) - 1)
-        if hosts.is_leader():
-            progress.say(
-                f"This should take {_roughly(expected_seconds(fitter, [f.train for f in fits[first:]]))}."
-            )
-        fitter.fill_cache(np.unique(np.concatenate([fold.train for fold in fits[first:]])))
-        for number, fold in list(enumerate(fits))[first:]:
-            name = f"Fold {number + 1} of {len(folds)}" if fold is not fits[-1] else "Model"
-            checkpoints = work / f"fit{number}"
+
+        def fit_and_score(number: int) -> Model:
+            fold, checkpoints = fits[number], work / f"fit{number}"
+            name = "Model" if fold is fits[-1] else f"Fold {number + 1} of {len(folds)}"
             fitted = fitter.fit(fold.train, fold.validation, checkpoints, name)
             if finished <= number < len(folds):
                 answers = fitted.answer(fold.test, progress, f"{name}, testing")
-                curves = fitted.curves
                 if hosts.is_leader():
                     ledger().record(
-                        Scored(fold.name, fold.test, answers, {}, curves), fitted.model, checkpoints
+                        Scored(fold.name, fold.test, answers, {}, fitted.curves), fitted.model, checkpoints
                     )
-        trained_on = np.concatenate([fits[-1].train, fits[-1].validation])
-        return ledger().close(fitted.model, trained_on, synthetic) if hosts.is_leader() else None
+            return fitted.model
+
+        last = len(fits) - 1
+        to_train = [fold.train for fold in fits[min(finished, last) :]]
+        if hosts.is_leader():
+            progress.say(f"This should take {_roughly(expected_seconds(fitter, to_train))}.")
+        fitter.fill_cache(np.unique(np.concatenate(to_train)))
+        for number in range(finished, last):
+            fit_and_score(number)
+        model, trained_on = fit_and_score(last), np.concatenate([fits[last].train, fits[last].validation])
+        return ledger().close(model, trained_on, synthetic) if hosts.is_leader() else None
 
 
 def _roughly(seconds: float) -> str:

@@ -1,7 +1,7 @@
 """Named arrays in an Orbax checkpoint, for saved models and for resuming alike.
 
-Orbax takes milliseconds for each array and a network has hundreds, so they are laid end to end in one. An
-index gives each its place, and a checksum tells a damaged checkpoint from a whole one.
+Orbax takes milliseconds for each array and a network has hundreds, so small ones are laid end to end in
+bundles. An index gives each its place, and checksums tell a damaged checkpoint from a whole one.
 """
 
 import json
@@ -16,6 +16,7 @@ import numpy as np
 import orbax.checkpoint as ocp
 
 _ALIGNMENT = 64
+_BUNDLE_BYTES = 2**24
 
 
 def _checkpointer() -> ocp.Checkpointer:
@@ -28,17 +29,25 @@ def _checkpointer() -> ocp.Checkpointer:
 
 def write_arrays(folder: Path, arrays: Mapping[str, Any]) -> None:
     """Make `folder`, which appears whole or not at all."""
-    places, size = {}, 0
+    places: dict[str, tuple[str, tuple[int, ...], str, int]] = {}
+    parts: list[list[np.ndarray]] = [[]]
+    size = 0
     for name, array in arrays.items():
-        places[name] = (str(array.dtype), array.shape, size)
-        size += math.ceil(array.nbytes / _ALIGNMENT) * _ALIGNMENT
-    data = np.zeros(size, np.uint8)
-    for name, array in arrays.items():
-        _array_at(data, *places[name])[...] = array
-    index = json.dumps({"crc32": zlib.crc32(data.data), "arrays": places}).encode()
+        if size and size + array.nbytes > _BUNDLE_BYTES:
+            parts.append([])
+            size = 0
+        places[name] = (str(array.dtype), array.shape, str(len(parts) - 1), size)
+        parts[-1].append(np.ascontiguousarray(array).reshape(-1).view(np.uint8))
+        if padding := -array.nbytes % _ALIGNMENT:
+            parts[-1].append(np.zeros(padding, np.uint8))
+        size += array.nbytes + padding
+    bundles = {str(n): part[0] if len(part) == 1 else np.concatenate(part) for n, part in enumerate(parts)}
+    index = json.dumps({"crc32": _checksums(bundles), "arrays": places}).encode()
+    tree = {"index": np.frombuffer(index, np.uint8), **bundles}
+    chunks = dict.fromkeys(tree, ocp.SaveArgs(chunk_byte_size=_BUNDLE_BYTES))
     try:
         with _checkpointer() as checkpointer:
-            checkpointer.save(folder.absolute(), {"index": np.frombuffer(index, np.uint8), "data": data})
+            checkpointer.save(folder.absolute(), args=ocp.args.StandardSave(tree, chunks))
     except ValueError as error:  # TensorStore's way to report a full disk.
         raise OSError(None, str(error).partition(" [")[0], str(folder)) from error
     # Orbax only looks for this file, but writes the folder's full path in it, which may name a patient.
@@ -50,13 +59,16 @@ def read_arrays(folder: Path) -> dict[str, np.ndarray]:
     try:
         with _checkpointer() as checkpointer:
             saved = checkpointer.restore(folder.absolute())
-        index, data = json.loads(saved["index"].tobytes()), saved["data"]
-        if zlib.crc32(data) != index["crc32"]:
+        index = json.loads(saved.pop("index").tobytes())
+        if _checksums(saved) != index["crc32"]:
             raise ValueError("wrong checksum")
-        return {name: _array_at(data, *place) for name, place in index["arrays"].items()}
+        return {
+            name: np.frombuffer(saved[bundle], dtype, math.prod(shape), start).reshape(shape)
+            for name, (dtype, shape, bundle, start) in index["arrays"].items()
+        }
     except Exception as error:  # Orbax wraps what TensorStore raises in a plain Exception.
         raise ValueError(f"the checkpoint in {folder} cannot be read") from error
 
 
-def _array_at(data: np.ndarray, dtype: str, shape: tuple[int, ...], start: int) -> np.ndarray:
-    return np.frombuffer(data, dtype, math.prod(shape), start).reshape(shape)
+def _checksums(bundles: Mapping[str, np.ndarray]) -> dict[str, int]:
+    return {name: zlib.crc32(bundle.data) for name, bundle in bundles.items()}
