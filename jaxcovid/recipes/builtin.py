@@ -37,6 +37,7 @@ _DEEP_CXR_NET = replace(
     name="deep-cxr-net",
     augmentation=replace(_DEEP_CT_NET.augmentation, copies=1),
     experts=(Expert("findings"), Expert("pneumonia")),
+    balance="weights",
     hidden=(64,),
     stages=(replace(_DEEP_CT_NET.stages[0], epochs=6),),
 )

@@ -7,7 +7,7 @@ import jaxcovid
 from jaxcovid.data.phantoms import draw_phantoms, write_phantoms
 from jaxcovid.explain import heat_maps, occlusion
 from jaxcovid.nets import BACKBONES, blank_backbone
-from jaxcovid.recipes import Stage
+from jaxcovid.recipes import Branch, Stage
 from jaxcovid.transforms import Augmentation, Preprocessing
 
 SIZE = 96
@@ -20,7 +20,10 @@ def model(on_tiny, tmp_path_factory):
     )
     stage = Stage("start", epochs=25, batch_size=16, learning_rate=3e-3, patience=None)
     settings = {"preprocessing": Preprocessing(SIZE, contrast="none"), "augmentation": Augmentation()}
-    return jaxcovid.fit(on_tiny("transfer-resnet50", stages=(stage,), **settings), data)
+    return jaxcovid.fit(
+        on_tiny("transfer-resnet50", stages=(stage,), branches=(Branch("tiny", until="middle"),), **settings),
+        data,
+    )
 
 
 @pytest.mark.parametrize("method", ["gradcam", "cam", "occlusion"])
@@ -31,8 +34,8 @@ def test_heat_maps_peak_on_the_planted_lesion(method, model):
     peaks = np.array([np.argwhere(heat > 0.95).mean(axis=0) for heat in maps]) / SIZE
     misses = np.linalg.norm(peaks - new.lesions[found] / 224, axis=1)
     assert found.sum() >= 10
-    # The last map has only three cells a side. A random point would miss by 0.4 of the width.
-    assert np.median(misses) < (0.06 if method == "occlusion" else 0.2)
+    # The last map has only six cells a side. A random point would miss by 0.4 of the width.
+    assert np.median(misses) < (0.06 if method == "occlusion" else 0.12)
 
 
 def test_sharing_the_early_stages_among_patches_changes_nothing(model, monkeypatch):

@@ -119,7 +119,7 @@ def test_early_stopping_ends_the_stage_and_returns_to_the_best_epoch(fitter, mon
 def test_a_loss_that_turns_nan_names_the_remedy_and_keeps_a_finite_checkpoint(fitter, monkeypatch, tmp_path):
     monkeypatch.setattr(checkpoints.Checkpoints, "due", lambda self: True)
     with pytest.raises(JaxcovidError, match="lower --learning-rate"):
-        fitter(stage=replace(STAGE, learning_rate=1e36)).fit(ROWS, folder=tmp_path)
+        fitter(stage=replace(STAGE, optimiser="sgd", learning_rate=1e25)).fit(ROWS, folder=tmp_path)
     (kept,) = (tmp_path / "stage1").iterdir()
     assert all(np.isfinite(array).all() for array in checkpoints.read_arrays(kept).values())
 
