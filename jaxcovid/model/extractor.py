@@ -67,7 +67,9 @@ class FeatureExtractor(TransformerMixin, BaseEstimator):
         )
         file = find_weights(self.backbone, self.weights)
         branch = Branch(self.backbone, str(file) if file else None, views=self.views)
-        recipe = Recipe(preprocessing=Preprocessing(self.size, contrast=self.contrast), branches=(branch,))
+        recipe = Recipe(
+            preprocessing=Preprocessing(self.size, contrast=self.contrast, blur=False), branches=(branch,)
+        )
         reference = (
             tuple(self.reference_) if self.contrast == "match" and hasattr(self, "reference_") else None
         )

@@ -15,6 +15,7 @@ _THROUGH = replace(
 
 _LMPL_VGG19 = Recipe(
     "lmpl-vgg19",
+    Preprocessing(blur=False),
     augmentation=Augmentation(rotation=15, translation=0.1),
     balance="copies",
     branches=(Branch("vgg19"),),
@@ -23,7 +24,7 @@ _LMPL_VGG19 = Recipe(
 
 _DEEP_CT_NET = Recipe(
     "deep-ct-net",
-    Preprocessing(contrast="equalise", keep_aspect=True, blur=True, standardise=True),
+    Preprocessing(contrast="equalise", keep_aspect=True, standardise=True),
     Augmentation(rotation=15, translation=0.05, copies=3),
     branches=(Branch(attention=True, views="embedding"),),
     flatten=True,
@@ -62,7 +63,7 @@ _EXPERT_FINDINGS = replace(
 _TRANSFER = [
     Recipe(
         f"transfer-{backbone.replace('_', '-')}",
-        Preprocessing(contrast="none"),
+        Preprocessing(contrast="none", blur=False),
         Augmentation(rotation=10, noise=0.02, flip_horizontal=True, copies=1),
         branches=(Branch(backbone, until="late"),),
         stages=(Stage("head", epochs=20, learning_rate=rate), _UNFROZEN),

@@ -16,7 +16,7 @@ class Preprocessing:
     margin: float = 0.0  # the share of the width and height that is cut from each side
     contrast: Contrast = "clahe"
     keep_aspect: bool = False
-    blur: bool = False
+    blur: bool = True  # CLAHE amplifies the traces of compression, which a model would learn
     standardise: bool = False
 
     def __post_init__(self) -> None:

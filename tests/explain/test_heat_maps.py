@@ -19,7 +19,10 @@ def model(on_tiny, tmp_path_factory):
         write_phantoms(tmp_path_factory.mktemp("lesions"), 300), size=SIZE, keep="clear,lesion"
     )
     stage = Stage("start", epochs=25, batch_size=16, learning_rate=3e-3, patience=None)
-    settings = {"preprocessing": Preprocessing(SIZE, contrast="none"), "augmentation": Augmentation()}
+    settings = {
+        "preprocessing": Preprocessing(SIZE, contrast="none", blur=False),
+        "augmentation": Augmentation(),
+    }
     return jaxcovid.fit(
         on_tiny("transfer-resnet50", stages=(stage,), branches=(Branch("tiny", until="middle"),), **settings),
         data,
