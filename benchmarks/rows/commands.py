@@ -35,10 +35,10 @@ def script(*words: object) -> Work:
     return module("benchmarks.scripts_with_timm", *words)
 
 
-def training(*words: object) -> Work:
+def writing(*words: object) -> Work:
     def work() -> None:
         with tempfile.TemporaryDirectory() as out:
-            module("jaxcovid", "train", *words, "--out", out)()
+            module("jaxcovid", *words, "--out", out)()
 
     return work
 
@@ -105,14 +105,14 @@ ROWS = [
     Row("one occlusion map", our_occlusion, {"PyTorch": torch_occlusion}, repeats=1, prepare=make_model),
     Row(
         "command: transfer-resnet50 on 256 images, cold",
-        partial(training, SUBSET, "--recipe", RECIPE),
+        partial(writing, "train", SUBSET, "--recipe", RECIPE),
         {"timm script": partial(script, "transfer", SUBSET)},
         prepare=make_subset,
         needs=(CXR2,),
     ),
     Row(
         "command: train on cxr3, cold",
-        partial(training, CXR3),
+        partial(writing, "train", CXR3),
         {"timm script": partial(script, "frozen", CXR3)},
         needs=(CXR3,),
     ),

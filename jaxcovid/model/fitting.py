@@ -22,20 +22,16 @@ from ..training.loop import Lesson, train_stage
 from ..training.readout import Readout
 from ..training.samples import Curriculum, Items, Rows, Samples, originals
 from .assembly import SEEN, Design, assemble
+from .experts import load_experts
 from .familiarity import Familiarity, fit_familiarity
 from .images import mean_quantiles
 from .model import Answers, Model, all_scores, features_of, probabilities_of
 from .readout import fit_readout
-from .saving import load
 
 # A trained network holds out one part for good. A frozen one is refitted on all, and can spare more.
 _TRAINED_PARTS, _FROZEN_PARTS = 6, 4
 _ENOUGH_TO_CALIBRATE = 300
 _NO_ROWS = np.zeros(0, np.int64)
-_HOW_TO_MAKE = {
-    "findings": "`jaxcovid train CHEXPERT_OR_NIH --recipe expert-findings --out findings`",
-    "pneumonia": "`jaxcovid train KERMANY --recipe expert-pneumonia --out pneumonia`",
-}
 
 
 class Fitted(NamedTuple):
@@ -54,9 +50,8 @@ def fit(recipe: Recipe | str, data: Dataset, *, seed: int = 0, progress: Progres
     pictures = data.pictures
     if pictures.size != recipe.preprocessing.size:
         pictures = Pictures(pictures.paths, recipe.preprocessing.size, pictures.window)
-    return (
-        Fitter(recipe, samples_of(data, recipe), pictures, seed, progress).fit(np.arange(len(pictures))).model
-    )
+    fitter = Fitter(recipe, samples_of(data, recipe), pictures, seed, progress)
+    return fitter.fit(np.arange(len(pictures))).model
 
 
 def samples_of(data: Dataset, recipe: Recipe) -> Samples:
@@ -75,39 +70,16 @@ def samples_of(data: Dataset, recipe: Recipe) -> Samples:
     return Samples(recipe.findings, np.zeros(len(findings), int), data.groups, findings)
 
 
-def check_experts(recipe: Recipe) -> None:
-    if missing := [expert.name for expert in recipe.experts if expert.model is None]:
-        commands = [_HOW_TO_MAKE.get(name, f"`jaxcovid train DATA --out {name}`") for name in missing]
-        raise JaxcovidError(
-            f"{recipe.name} needs experts: make them with {' and '.join(commands)}, then add "
-            f"{' '.join(f'--expert {name}={name}' for name in missing)}."
-        )
-
-
-def _load_experts(recipe: Recipe) -> list[Model]:
-    check_experts(recipe)
-    models = [load(str(expert.model)) for expert in recipe.experts]
-    for expert, model in zip(recipe.experts, models, strict=True):
-        if model.recipe.classifier != "softmax":
-            raise JaxcovidError(
-                f"The expert in {expert.model} has no softmax: train it with --classifier softmax."
-            )
-    return models
-
-
 class Fitter:
     """Fits one recipe on any rows of one data set. Its fits share the trunk: all that no stage trains."""
 
     def __init__(
         self, recipe: Recipe, samples: Samples, pictures: Pictures, seed: int, progress: Progress
     ) -> None:
-        self.recipe, self.samples, self.pictures = (
-            _with_known_class(recipe, samples.classes),
-            samples,
-            pictures,
-        )
+        self.recipe = _with_known_class(recipe, samples.classes)
+        self.samples, self.pictures = samples, pictures
         self._seed, self._progress = seed, progress
-        experts = _load_experts(recipe)
+        experts = load_experts(recipe)
         design = Design(self.recipe, len(samples.classes), tuple(expert.design for expert in experts))
         self.network = assemble(design, [expert.network for expert in experts], seed)
         self._design = replace(design, recipe=self.recipe.without_paths())
@@ -159,26 +131,19 @@ class Fitter:
             return checks[:1]
         if self.recipe.operating_point:
             return checks
-        return checks[
-            : 1 + np.searchsorted(np.cumsum([len(held) for _, held in checks]), _ENOUGH_TO_CALIBRATE)
-        ]
+        held_so_far = np.cumsum([len(held) for _, held in checks])
+        return checks[: 1 + np.searchsorted(held_so_far, _ENOUGH_TO_CALIBRATE)]
 
     def _train(
         self, network: Network, trunk: Activations, rows: Rows, held: Rows, folder: Path | None, name: str
     ) -> list[dict[str, Any]]:
         curriculum, curves = Curriculum(self.recipe, self.samples, rows), []
         for number, (stage, cut) in enumerate(zip(self.recipe.stages, self.cuts, strict=True), 1):
+            frozen = trunk.until(network, cut, keep=True)
             entries = train_stage(
                 network.cut(after=cut),
                 stage,
-                Lesson(
-                    self.recipe,
-                    self.samples,
-                    curriculum,
-                    held,
-                    trunk.until(network, cut, keep=True),
-                    number > 1,
-                ),
+                Lesson(self.recipe, self.samples, curriculum, held, frozen, continues=number > 1),
                 seed=(self._seed, number),
                 folder=folder and folder / f"stage{number}",
                 progress=self._progress,

@@ -15,6 +15,7 @@ import jax.numpy as jnp
 import numpy as np
 from flax import nnx
 
+from ..numerics.linalg import matmul
 from ..transforms import Augmentation, Changes, Preprocessing, prepare
 from .backbone import Backbone
 from .catalogue import stages_through
@@ -101,7 +102,7 @@ class Head(nnx.Module):
     def __call__(self, x: jax.Array) -> jax.Array:
         for layer in self.hidden:
             x = layer(x[:, None, None])[:, 0, 0]
-        return x.astype(jnp.float32) @ self.kernel.get_value() + self.bias.get_value()
+        return matmul(x.astype(jnp.float32), self.kernel.get_value()) + self.bias.get_value()
 
     def probabilities(self, logits: jax.Array) -> jax.Array:
         return jax.nn.softmax(logits) if self.exclusive else jax.nn.sigmoid(logits)

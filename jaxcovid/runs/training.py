@@ -14,7 +14,7 @@ from ..data import DataOptions, Pictures
 from ..data.splits import Fold
 from ..data.splitting import Splitting
 from ..model import Fitter, Model
-from ..model.fitting import check_experts
+from ..model.experts import check_experts
 from ..model.forecast import expected_seconds
 from ..progress import SILENT, Progress
 from ..recipes import RECIPES, Recipe

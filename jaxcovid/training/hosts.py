@@ -21,7 +21,8 @@ def is_leader() -> bool:
 
 def training_dtype() -> Any:
     device = jax.local_devices()[0]
-    has_bfloat16 = device.platform == "tpu" or float(getattr(device, "compute_capability", 0)) >= 8
+    generation = str(getattr(device, "compute_capability", "")).partition(".")[0]
+    has_bfloat16 = device.platform == "tpu" or (generation.isdecimal() and int(generation) >= 8)
     return jnp.bfloat16 if has_bfloat16 else jnp.float32
 
 

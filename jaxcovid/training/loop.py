@@ -116,10 +116,8 @@ def _batch(lesson: Lesson, items: Items, places: np.ndarray) -> Batch:
 
 
 def _validate(top: Network, stage: Stage, lesson: Lesson) -> np.ndarray:
-    outputs = Activations(top, lesson.frozen, keep=False)
-    logits = outputs.collect(originals(lesson.validation), lambda carry: {"logits": carry["logits"]})[
-        "logits"
-    ]
+    outputs, items = Activations(top, lesson.frozen, keep=False), originals(lesson.validation)
+    logits = outputs.collect(items, lambda carry: {"logits": carry["logits"]})["logits"]
     targets = lesson.samples.targets[lesson.validation]
     weights = lesson.curriculum.class_weights[lesson.samples.labels[lesson.validation]]
     return np.asarray(tally(logits, targets, weights, stage.loss, not lesson.recipe.findings))

@@ -56,7 +56,8 @@ def prepare(
     if settings.keep_aspect:
         images = geometry.letterbox(images, aspects)
     if settings.blur:
-        images = dm_pix.gaussian_blur(images[..., None], sigma=0.8, kernel_size=3)[..., 0]
+        with jax.default_matmul_precision("highest"):  # so that a GPU prepares images as a CPU does
+            images = dm_pix.gaussian_blur(images[..., None], sigma=0.8, kernel_size=3)[..., 0]
     if settings.standardise:
         images = _MEAN + _DEVIATION * jax.nn.standardize(images, axis=(1, 2))
     return images

@@ -11,7 +11,7 @@ from jaxcovid.model import Fitter, samples_of
 from jaxcovid.nets.network import named_weights
 from jaxcovid.progress import SILENT, Progress
 from jaxcovid.recipes import Stage
-from jaxcovid.training import checkpoints, loop
+from jaxcovid.training import checkpoints, hosts, loop
 from jaxcovid.training.activations import Activations
 from jaxcovid.training.losses import tally
 from jaxcovid.training.samples import Curriculum, Samples
@@ -182,3 +182,18 @@ def test_a_stage_can_train_weights_and_keep_their_statistics(fitter):
     before, after = weights(made.network), weights(made.fit(ROWS).model.network)
     moved = {name.rsplit("/")[-1] for name in before if not np.array_equal(before[name], after[name])}
     assert moved == {"kernel", "bias", "scale"}
+
+
+def test_training_in_bfloat16_follows_float32_and_keeps_float32_weights(on_tiny, small_data, monkeypatch):
+    recipe = on_tiny("deep-cxr-net", experts=(), stages=(replace(STAGE, epochs=2, learning_rate=1e-3),))
+
+    def fitted():
+        loop.updater.cache_clear()
+        return Fitter(recipe, samples_of(small_data, recipe), small_data.pictures, 0, SILENT).fit(ROWS)
+
+    monkeypatch.setattr(hosts, "training_dtype", lambda: jax.numpy.bfloat16)
+    half = fitted()
+    monkeypatch.setattr(hosts, "training_dtype", lambda: jax.numpy.float32)
+    full = fitted()
+    assert {array.dtype.name for array in weights(half.model.network).values()} == {"float32"}
+    assert 0 < abs(half.curves[-1]["loss"] - full.curves[-1]["loss"]) < 0.03
