@@ -78,7 +78,8 @@ def _answers(
     """The other tool's decisions and scores. Scores that it did not give are NaN."""
     scores = np.full((len(sheet), len(classes)), np.nan)
     for index, name in enumerate(classes):
-        if column := next((key for key in (_key(f"p_{name}"), _key(name)) if key in sheet), None):
+        headers = (_key(prefix + name) for prefix in ("p_", "p ", "p-", "p.", ""))
+        if column := next((header for header in headers if header in sheet), None):
             scores[:, index] = pd.to_numeric(sheet[column].str.replace(",", "."), errors="coerce")
             if (bad := ~np.isfinite(scores[:, index])).any():
                 raise DataError(

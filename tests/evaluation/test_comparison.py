@@ -102,3 +102,8 @@ def test_decisions_alone_give_no_auc_and_missing_images_are_counted(against):
 def test_a_file_that_could_be_misread_is_refused(against, columns, words):
     with pytest.raises(DataError, match=words):
         against(columns)
+
+
+@pytest.mark.parametrize("header", ["P Covid", "p-covid", "p.COVID", "covid"])
+def test_a_probability_column_is_found_however_its_header_is_typed(against, header):
+    assert against({header: COVID}) == against({"p_covid": COVID})
