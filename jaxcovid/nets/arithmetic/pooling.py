@@ -39,10 +39,10 @@ def _max_pool(x: Maps, shape: tuple[int, int], size: int, stride: int, padding: 
 def _max_forward(x: Maps, shape: tuple[int, int], size: int, stride: int, padding: int) -> tuple[Maps, Maps]:
     """The maxima, and the position in its window at which each first occurs."""
     seen = taps(x, (size, size), stride, (padding, padding), -np.inf)
-    y = functools.reduce(jnp.maximum, seen)
-    winner = jnp.zeros(y.shape, jnp.int8)
-    for position in reversed(range(len(seen))):
-        winner = jnp.where(seen[position] == y, position, winner)
+    y, winner = seen[0], jnp.zeros(seen[0].shape, jnp.int8)
+    # Not by equality with the maximum: XLA may compute x twice, and round it differently each time.
+    for position, value in enumerate(seen[1:], 1):
+        y, winner = jnp.maximum(y, value), jnp.where(value > y, position, winner)
     return y, winner
 
 
