@@ -149,7 +149,9 @@ def recipe(args: Namespace) -> None:
 
 
 def weights(args: Namespace) -> None:
-    for file in nets.fetch_weights(args.backbones or ["densenet121"], args.out):
+    for file in nets.fetch_weights(
+        args.backbones or [branch.backbone for branch in recipes.RECIPES["default"].branches], args.out
+    ):
         print(file)
     print(f"Carry {args.out} over, and name it there with --weights or JAXCOVID_WEIGHTS.", file=sys.stderr)
 

@@ -130,7 +130,10 @@ def build_parser() -> argparse.ArgumentParser:
     weights.add_argument("action", choices=["fetch"])
     pretrained = ", ".join(name for name, backbone in BACKBONES.items() if backbone.repository)
     weights.add_argument(
-        "backbones", nargs="*", metavar="BACKBONE", help=f"of {pretrained} (default: densenet121)"
+        "backbones",
+        nargs="*",
+        metavar="BACKBONE",
+        help=f"of {pretrained} (default: those of the default recipe)",
     )
     weights.add_argument(
         "--out", metavar="DIR", default="weights", help="the folder to put them in (default: weights)"

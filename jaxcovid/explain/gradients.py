@@ -14,24 +14,30 @@ from ..model import Model
 from ..model.model import class_scores, features_of
 from ..nets import for_inference, run_batches
 from ..nets.catalogue import architecture
-from ..nets.network import Carry
+from ..nets.network import Carry, Network
+from ..nets.taps import as_maps, in_square
 from ..recipes import Recipe, last_stage, pools, resolve
 
+_DENSE = ("fc6", "fc7", "relu7")
 
-def explained_stage(recipe: Recipe, cam: bool) -> str:
-    """The last map that LMPL reads by position; or else the backbone's last, or for CAM the attention's."""
+
+def _last_map(recipe: Recipe, cam: bool) -> str:
+    """The backbone's last map, or for CAM the attention's."""
     branch = recipe.branches[0]
-    gridded = [pool.stage for pool in pools(branch) if pool.grid > 1]
-    if recipe.classifier == "lmpl" and gridded:
-        return gridded[-1]
     if cam and branch.attention:
         return "attention"
-    return resolve(branch, "late") if last_stage(branch) in ("fc6", "fc7", "relu7") else last_stage(branch)
+    return resolve(branch, "late") if last_stage(branch) in _DENSE else last_stage(branch)
+
+
+def _pools_maps(recipe: Recipe) -> bool:
+    """Whether all that the classifier reads is pooled straight from the backbones' maps."""
+    stages = {pool.stage for branch in recipe.branches for pool in pools(branch)}
+    return recipe.classifier == "lmpl" and stages.isdisjoint({*_DENSE, "attention"})
 
 
 def check_cam(recipe: Recipe) -> None:
     """CAM is the head's weights times the last map, so it needs a head that is linear in that map."""
-    reads_map = explained_stage(recipe, cam=True) in ("attention", last_stage(recipe.branches[0]))
+    reads_map = _last_map(recipe, cam=True) in ("attention", last_stage(recipe.branches[0]))
     if recipe.classifier != "softmax" or recipe.hidden or not reads_map:
         ending = "LMPL" if recipe.classifier == "lmpl" else "several dense layers"
         raise UsageError(
@@ -48,40 +54,59 @@ def log_odds(scores: Any, targets: Any, exclusive: bool) -> jax.Array:
 
 
 def activation_maps(model: Model, pictures: Carry, targets: np.ndarray, *, cam: bool) -> np.ndarray:
-    stage = explained_stage(model.recipe, cam)
+    """The evidence in every map that is pooled; or, where layers follow the last map, in that one."""
+    stage = "input" if _pools_maps(model.recipe) else _last_map(model.recipe, cam)
     carry = model.compiled(until=stage)(pictures)
     structure, state = nnx.split(for_inference(model.network.cut(after=stage)))
-    function = _function(structure, model.recipe, tuple(carry), cam)
+    function = _function(structure, model.recipe, stage, tuple(carry), cam)
     batch = (targets.astype(np.int32), *carry.values())
     (maps,) = run_batches(function, (state, model.readout, np.float32(model.temperature)), [batch])
     return maps
 
 
 @functools.lru_cache(maxsize=4)
-def _function(structure: Any, recipe: Recipe, keys: tuple[str, ...], cam: bool) -> Callable[..., jax.Array]:
-    def maps(fitted: Any, targets: jax.Array, *arrays: jax.Array) -> jax.Array:
+def _function(
+    structure: Any, recipe: Recipe, stage: str, keys: tuple[str, ...], cam: bool
+) -> Callable[..., jax.Array]:
+    def heat_maps(fitted: Any, targets: jax.Array, *arrays: jax.Array) -> jax.Array:
         (state, readout, temperature), carry = fitted, dict(zip(keys, arrays, strict=True))
+        rest = nnx.merge(structure, state)
+        networks = [rest, *rest.sides]
+        maps = [_pooled_maps(n, carry["x"]) for n in networks] if stage == "input" else [{stage: carry["x"]}]
 
-        def evidence(x: jax.Array) -> jax.Array:
-            rest = nnx.merge(structure, state)
-            outputs = rest(carry | {"x": x} | rest.tapped(explained_stage(recipe, cam), x))
-            scores = class_scores(recipe, readout, features_of(outputs)) / temperature
+        def evidence(maps: list[Carry]) -> jax.Array:
+            outputs = dict(carry)
+            for network, own in zip(networks, maps, strict=True):
+                for name, x in own.items():
+                    outputs |= network.tapped(name, x)
+            if stage != "input":
+                outputs = rest(outputs | {"x": maps[0][stage]})
+            scores = class_scores(readout, features_of(outputs)) / temperature
             # The gradient of a linear head's own logit is that class's weights, which is CAM.
             return log_odds(scores, targets, exclusive=not (cam or recipe.findings)).sum()
 
         # Each position keeps its own gradient. After global pooling they are all alike, and this is
         # Grad-CAM; after a grid or a flattened map, their mean would lose the place.
-        heat = (jax.grad(evidence)(carry["x"]) * carry["x"]).sum(axis=-1)
-        heat -= jnp.median(heat, axis=(1, 2), keepdims=True)
-        spread = _spread(heat.shape[1], recipe)
-        return spread @ jax.nn.relu(heat) @ spread.T
+        heat = sum(
+            _over_pixels(gradients[name] * x, recipe.preprocessing.size, branch.backbone)
+            for branch, own, gradients in zip(recipe.branches, maps, jax.grad(evidence)(maps), strict=False)
+            for name, x in own.items()
+        )
+        return jax.nn.relu(jnp.asarray(heat))
 
-    return jax.jit(maps)
+    return jax.jit(heat_maps)
 
 
-def _spread(cells: int, recipe: Recipe) -> np.ndarray:
-    """Linear interpolation from cells to pixels. A plain resize would put a ResNet's half a cell off."""
-    size, (pixels, share) = recipe.preprocessing.size, architecture(recipe.branches[0].backbone).origin
-    stride = 2 ** round(np.log2(size / (cells + share)))
+def _pooled_maps(network: Network, image: jax.Array) -> Carry:
+    outputs = network.backbone.activations(image)
+    return {tap.stage: as_maps(outputs[tap.stage]) for tap in network.taps}
+
+
+def _over_pixels(products: jax.Array, size: int, backbone: str) -> jax.Array:
+    """Spread each cell's evidence, less the median, over pixels. A plain resize is half a cell off."""
+    heat, network = in_square(products).sum(axis=-1), architecture(backbone)
+    cells, (pixels, share) = heat.shape[1], network.origin
+    stride = network.patch or 2 ** round(np.log2(size / (cells + share)))
     centres = pixels + (np.arange(cells) + share) * stride
-    return np.stack([np.interp(np.arange(size), centres, cell) for cell in np.eye(cells)], axis=1)
+    spread = np.stack([np.interp(np.arange(size), centres, cell) for cell in np.eye(cells)], axis=1) / stride
+    return spread @ (heat - jnp.median(heat, axis=(1, 2), keepdims=True)) @ spread.T

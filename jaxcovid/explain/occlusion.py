@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..model import Model
+from ..model.assembly import SEEN
 from ..model.model import all_scores, features_of
 from ..nets.catalogue import architecture
 from ..nets.network import Carry, Network
@@ -48,11 +49,11 @@ def occlusion_maps(model: Model, pictures: Carry, targets: np.ndarray, patch: in
 
 
 def _shared_stage(network: Network, backbone: str) -> tuple[str, int, int]:
-    """The backbone's local stage, unless the classifier takes features from it or from before it."""
+    """The backbone's local stage, unless the classifier takes features from it, before it or beside it."""
     local = architecture(backbone).local
-    if local and local[0] in network.names:
+    if local and local[0] in network.names and not network.sides:
         early = network.cut(until=local[0]).names
-        if not any(tap.stage in early and tap.view in ("first", "second") for tap in network.taps):
+        if not any(tap.stage in early and not tap.key.startswith(SEEN) for tap in network.taps):
             return local
     return "input", 1, 0
 
@@ -98,7 +99,7 @@ def _scores(model: Model, stage: str, picture: Carry, passes: list[list[_Patch]]
             key: np.repeat(array[None], len(block), axis=0) for key, array in picture.items() if key != "x"
         }
         outputs = late(carry | {"x": np.stack([next(singles) for _ in block])})
-        yield all_scores(model.recipe, model.readout, features_of(outputs), np.arange(len(block)))
+        yield all_scores(model.readout, features_of(outputs))
 
 
 def _hide(patch: np.ndarray) -> None:

@@ -1,6 +1,6 @@
 """From a recipe to its network."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,7 +11,8 @@ from flax import nnx
 from ..errors import UsageError, require
 from ..nets import BatchNorm, PyramidAttention, blank_backbone, load_backbone
 from ..nets.blocks import Chain
-from ..nets.network import Carry, Head, Input, Network, Pool, Tap, head_input
+from ..nets.network import SIDE, Carry, Head, Input, Network, Pool, Sides, head_input
+from ..nets.taps import Tap, as_maps
 from ..recipes import Branch, Recipe, first_trained, last_stage, pools, watched_stages
 
 SEEN = "seen"  # the view by which a model knows unfamiliar images
@@ -27,14 +28,17 @@ class Design:
     experts: tuple["Design", ...] = ()
 
 
-def taps(branch: Branch) -> list[Tap]:
-    return [Tap(pool.stage, pool.grid, pool.view) for pool in pools(branch)]
+def taps(branch: Branch, prefix: str = "") -> list[Tap]:
+    return [
+        Tap(pool.stage, f"{pool.view}/{prefix}{number:02}", pool.grid, pool.statistic)
+        for number, pool in enumerate(pools(branch))
+    ]
 
 
 def branch_network(
-    recipe: Recipe, branch: Branch, taps: Sequence[Tap], sides: Sequence[Network] = (), *, blank: bool = False
+    branch: Branch, taps: Sequence[Tap], before: Mapping[str, nnx.Module], *, blank: bool = False
 ) -> Network:
-    """From the picture to the backbone's last stage."""
+    """The stages `before`, and then the backbone's up to its last."""
     until = last_stage(branch)
     backbone = (
         blank_backbone(branch.backbone, until)
@@ -47,7 +51,7 @@ def branch_network(
             tap.stage in (*stages, "attention"),
             f"The branch ends at {until}, so it has no {tap.stage} to pool.",
         )
-    return Network({"input": Input(recipe.preprocessing, sides), **stages}, taps)
+    return Network({**before, **stages}, taps)
 
 
 def assemble(
@@ -57,10 +61,17 @@ def assemble(
     recipe, (main, *others) = design.recipe, design.recipe.branches
     if blank:
         experts = [assemble(expert, blank=True) for expert in design.experts]
-    sides = [*experts, *(branch_network(recipe, other, taps(other), blank=blank) for other in others)]
-    wanted = [Tap(stage, 1, SEEN) for stage in watched_stages(recipe)]
+    before: dict[str, nnx.Module] = {"input": Input(recipe.preprocessing, experts)}
+    if others:
+        before["sides"] = Sides(
+            [
+                branch_network(other, taps(other, f"{SIDE}{n}-"), {}, blank=blank)
+                for n, other in enumerate(others)
+            ]
+        )
+    wanted = [Tap(stage, f"{SEEN}/{number}") for number, stage in enumerate(watched_stages(recipe))]
     wanted += taps(main) if recipe.classifier == "lmpl" else []
-    network = branch_network(recipe, main, wanted, sides, blank=blank)
+    network = branch_network(main, wanted, before, blank=blank)
 
     def extended(name: str, stage: nnx.Module) -> Network:
         stage.eval()
@@ -70,7 +81,9 @@ def assemble(
         return 1 if blank else output_shape(network, select)[-1]
 
     if main.attention:
-        pyramid = PyramidAttention(width(lambda carry: carry["x"]), _ATTENTION_CHANNELS, rngs=nnx.Rngs(seed))
+        pyramid = PyramidAttention(
+            width(lambda carry: as_maps(carry["x"])), _ATTENTION_CHANNELS, rngs=nnx.Rngs(seed)
+        )
         network = extended("attention", Chain(pyramid, BatchNorm(_ATTENTION_CHANNELS)))
     network = extended("pool", Pool(recipe.flatten))
     if any(stage.loss != "lmpl" for stage in recipe.stages):

@@ -11,9 +11,9 @@ from sklearn.utils.validation import check_is_fitted
 
 from ..errors import require
 from ..nets.compiled import Compiled
-from ..nets.network import Network, view
+from ..nets.network import Input, Network, view
 from ..nets.weights import find_weights
-from ..recipes import Branch, Recipe
+from ..recipes import Branch
 from ..transforms import Contrast, Preprocessing
 from .assembly import branch_network, output_shape, taps
 from .images import Images, mean_quantiles, picture_blocks, pictures_of
@@ -67,13 +67,11 @@ class FeatureExtractor(TransformerMixin, BaseEstimator):
         )
         file = find_weights(self.backbone, self.weights)
         branch = Branch(self.backbone, str(file) if file else None, views=self.views)
-        recipe = Recipe(
-            preprocessing=Preprocessing(self.size, contrast=self.contrast, blur=False), branches=(branch,)
-        )
+        preprocessing = Preprocessing(self.size, contrast=self.contrast, blur=False)
         reference = (
             tuple(self.reference_) if self.contrast == "match" and hasattr(self, "reference_") else None
         )
-        return _load(recipe, file.stat().st_mtime_ns if file else 0, reference)
+        return _load(branch, preprocessing, file.stat().st_mtime_ns if file else 0, reference)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -83,9 +81,11 @@ class FeatureExtractor(TransformerMixin, BaseEstimator):
 
 
 @functools.lru_cache(maxsize=2)
-def _load(recipe: Recipe, modified: int, reference: tuple[float, ...] | None) -> tuple[Network, Compiled]:
+def _load(
+    branch: Branch, preprocessing: Preprocessing, modified: int, reference: tuple[float, ...] | None
+) -> tuple[Network, Compiled]:
     """Outside the estimator, so that its clones share one network and it stays small to pickle."""
-    network = branch_network(recipe, recipe.branches[0], taps(recipe.branches[0]))
+    network = branch_network(branch, taps(branch), {"input": Input(preprocessing)})
     if reference:
-        network.stages["input"].match_to(np.array(reference, np.float32))
+        network.stages["input"].reference.set_value(np.array(reference, np.float32))
     return network, Compiled(network)

@@ -1,6 +1,6 @@
 """The one `fit`, which runs any recipe. All that it learns, it learns from the rows that it is given."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -10,6 +10,7 @@ import jax
 import numpy as np
 from flax import nnx
 
+from .. import lmpl
 from ..calibration import fit_temperature, fit_threshold
 from ..data import Dataset, Pictures
 from ..data.splits import inner_folds
@@ -19,14 +20,13 @@ from ..progress import SILENT, Progress
 from ..recipes import Recipe, find_recipe, first_trained, watched_stages
 from ..training.activations import Activations, Inputs
 from ..training.loop import Lesson, train_stage
-from ..training.readout import Readout
 from ..training.samples import Curriculum, Items, Rows, Samples, originals
 from .assembly import SEEN, Design, assemble
 from .experts import load_experts
 from .familiarity import Familiarity, fit_familiarity
 from .images import mean_quantiles
-from .model import Answers, Model, all_scores, features_of, probabilities_of
-from .readout import fit_readout
+from .model import Answers, Model, features_of, probabilities_of
+from .readout import Readouts
 
 # A trained network holds out one part for good. A frozen one is refitted on all, and can spare more.
 _TRAINED_PARTS, _FROZEN_PARTS = 6, 4
@@ -41,7 +41,7 @@ class Fitted(NamedTuple):
 
     def answer(self, rows: Rows, progress: Progress = SILENT, task: str = "") -> Answers:
         """The model's answers for rows of the same data, from what is cached of them."""
-        return self.model.judge(self.outputs.collect(originals(rows), features_of, progress, task))
+        return self.model.answer_rows(self.outputs, rows, progress, task)
 
 
 def fit(recipe: Recipe | str, data: Dataset, *, seed: int = 0, progress: Progress = SILENT) -> Model:
@@ -107,13 +107,15 @@ class Fitter:
             rows = np.concatenate([train, validation])
             network, trunk = nnx.clone(self.network), self.trunk
             if self.recipe.preprocessing.contrast == "match":
-                network.stages["input"].match_to(mean_quantiles(self.pictures, train))
+                network.stages["input"].reference.set_value(mean_quantiles(self.pictures, train))
                 trunk = self._trunk(network)
             checks = self._checks(train, validation)
             kept, held = checks[0] if checks else (rows, _NO_ROWS)
             curves = self._train(network, trunk, kept, held, folder, name)
             outputs = trunk.until(network, network.names[-1], keep=False)
-            readout, temperature, threshold = self._classify(outputs, rows, checks, name)
+            readout, scores = self._classify(outputs, rows, checks, name)
+            checked = np.concatenate([_NO_ROWS, *(held for _, held in checks)])
+            temperature, threshold = self._calibrate(scores, self.samples.labels[checked])
             familiarity = self._familiarity(trunk, outputs, rows)
         classes, window = self.samples.classes, self.pictures.window
         model = Model(self._design, classes, network, readout, familiarity, temperature, threshold, window)
@@ -154,38 +156,45 @@ class Fitter:
 
     def _classify(
         self, outputs: Activations, rows: Rows, checks: list[tuple[Rows, Rows]], name: str
-    ) -> tuple[Readout | None, float, float]:
-        """The readout; and a temperature and threshold, from images that it and the network never saw."""
-        recipe, labels = self.recipe, self.samples.labels
-        if recipe.classifier == "lmpl":
-            items = Curriculum(recipe, self.samples, rows).kept()
-        else:
-            items = originals(checks[0][1] if checks else rows)
-        features = outputs.collect(items, features_of, self._progress, f"{name}, features")
-        scores, truth, task = [np.zeros((0, len(self.samples.classes)))], [_NO_ROWS], f"{name}, classifier"
+    ) -> tuple["lmpl.Lmpl | None", np.ndarray]:
+        """The readout; and scores for the held rows, from a network and a readout that never saw them."""
+        progress, scores = self._progress, [np.zeros((0, len(self.samples.classes)))]
+
+        def collect(items: Items, select: Callable[[Carry], Carry]) -> Carry:
+            return outputs.collect(
+                items, lambda carry: select(features_of(carry)), progress, f"{name}, features"
+            )
+
+        if self.recipe.classifier == "softmax":
+            for _, held in checks:
+                scores.append(
+                    collect(originals(held), lambda features: {"logits": features["logits"]})["logits"]
+                )
+            return None, np.concatenate(scores)
+        items, task = Curriculum(self.recipe, self.samples, rows).kept(), f"{name}, classifier"
+        images, copies = items.T
+        readouts = Readouts(
+            self.recipe,
+            lambda places, select: collect(items[places], select),
+            self.samples.labels[images],
+            self.samples.groups[images],
+            self._seed,
+        )
+        place_of = dict(zip(images[copies == 0], np.flatnonzero(copies == 0), strict=True))
         for number, (kept, held) in enumerate(checks):
-            self._progress.update(task, number, len(checks) + 1)
-            places = np.flatnonzero(np.isin(items[:, 0], held) & (items[:, 1] == 0))
-            scores.append(all_scores(recipe, self._readout(features, items, kept), features, places))
-            truth.append(labels[items[places, 0]])
-        readout = self._readout(features, items, rows)
-        self._progress.update(task, len(checks) + 1, len(checks) + 1)
-        return readout, *self._calibrate(np.concatenate(scores), np.concatenate(truth))
+            progress.update(task, number, len(checks) + 1)
+            scores.append(
+                readouts.held_out_scores(np.isin(images, kept), np.array([place_of[row] for row in held]))
+            )
+        readout = readouts.of_all()
+        progress.update(task, len(checks) + 1, len(checks) + 1)
+        return readout, np.concatenate(scores)
 
     def _familiarity(self, trunk: Activations, outputs: Activations, rows: Rows) -> Familiarity:
         source = trunk if watched_stages(self.recipe)[-1] in trunk.network.names else outputs
         seen = source.collect(originals(rows), lambda carry: {SEEN: view(carry, SEEN)})[SEEN]
         samples = self.samples
         return fit_familiarity(seen, samples.labels[rows], samples.groups[rows], len(samples.classes))
-
-    def _readout(self, features: Carry, items: Items, rows: Rows) -> Readout | None:
-        if self.recipe.classifier != "lmpl":
-            return None
-        chosen = np.isin(items[:, 0], rows)
-        first, second, images = features["first"], features["second"], items[chosen, 0]
-        views = np.hstack([first[chosen], second[chosen]])
-        labels, groups = self.samples.labels[images], self.samples.groups[images]
-        return fit_readout(self.recipe, views, first.shape[1], labels, groups, self._seed)
 
     def _calibrate(self, scores: np.ndarray, labels: np.ndarray) -> tuple[float, float]:
         temperature = fit_temperature(scores, labels) if len(scores) and not self.recipe.findings else 1.0

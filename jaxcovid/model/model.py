@@ -5,15 +5,19 @@ from dataclasses import dataclass
 from functools import cache, cached_property
 from typing import Any, NamedTuple
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
+from .. import lmpl
 from ..calibration import decide
 from ..nets.compiled import Compiled
 from ..nets.network import Carry, Network, view
+from ..progress import SILENT, Progress
 from ..recipes import Recipe
-from ..training.activations import BLOCK, blocks, joined
-from ..training.readout import Readout, readout_scores
+from ..training.activations import BLOCK, Activations, blocks, joined
+from ..training.samples import Rows, originals
 from .assembly import SEEN, Design
 from .familiarity import Familiarity
 from .images import Images, picture_blocks
@@ -31,20 +35,22 @@ def features_of(carry: Carry) -> Carry:
     return features | {"logits": carry["logits"]} if "logits" in carry else features
 
 
-def class_scores(recipe: Recipe, readout: Readout | None, features: Carry) -> Any:
+@jax.jit
+def class_scores(readout: "lmpl.Lmpl | None", features: Carry) -> Any:
     """Before calibration. Pure, so that explanations can differentiate it."""
     if readout is None:
         return features["logits"]
-    return readout_scores(readout, features["first"], features["second"], recipe.fusion)
+    return lmpl.scores(readout, jnp.hstack([features["first"], features["second"]]))
 
 
-def all_scores(recipe: Recipe, readout: Readout | None, features: Carry, rows: np.ndarray) -> np.ndarray:
-    """`class_scores` of some rows, in blocks of one size so that they compile once."""
+def all_scores(readout: "lmpl.Lmpl | None", features: Carry) -> np.ndarray:
+    """`class_scores` in blocks of one size so that they compile once."""
 
     def scored(block: np.ndarray) -> Carry:
         padded = {name: array[np.resize(block, BLOCK)] for name, array in features.items()}
-        return {"scores": np.asarray(class_scores(recipe, readout, padded), np.float64)[: len(block)]}
+        return {"scores": np.asarray(class_scores(readout, padded), np.float64)[: len(block)]}
 
+    rows = np.arange(len(features[SEEN]))
     return joined(map(scored, blocks(rows)), len(rows))["scores"]
 
 
@@ -61,7 +67,7 @@ class Model:
     design: Design
     classes: tuple[str, ...]
     network: Network
-    readout: Readout | None
+    readout: "lmpl.Lmpl | None"  # with standardisation and fusion folded into its planes
     familiarity: Familiarity
     temperature: float
     threshold: float  # of the recipe's operating point
@@ -84,11 +90,20 @@ class Model:
 
     def judge(self, features: Carry) -> Answers:
         """The one way from `features_of` a network's output to answers, for scoring and predicting alike."""
-        scores = all_scores(self.recipe, self.readout, features, np.arange(len(features[SEEN])))
+        scores = all_scores(self.readout, features)
         probabilities = probabilities_of(scores, self.temperature, not self.recipe.findings)
         point = self.recipe.operating_point
         predicted = decide(probabilities, self.classes.index(point.label) if point else None, self.threshold)
         return Answers(probabilities, predicted, self.familiarity.unfamiliar(features[SEEN], predicted))
+
+    def answer_rows(
+        self, outputs: Activations, rows: Rows, progress: Progress = SILENT, task: str = ""
+    ) -> Answers:
+        """From what this model's network gives for some rows of a data set."""
+        judged = outputs.collect(
+            originals(rows), lambda carry: self.judge(features_of(carry))._asdict(), progress, task
+        )
+        return Answers(**judged)
 
     def answer_pictures(self, pictures: Carry) -> Answers:
         return self.judge(features_of(self.compiled()(pictures)))

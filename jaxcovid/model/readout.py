@@ -1,43 +1,173 @@
-"""Fitting the readout on a whole training part, by the estimators."""
+"""Fitting fusion and LMPL on a whole training part, by the estimators.
 
+Both are linear maps that depend only on distances between samples. So a view with more features than there
+are samples is fitted on its coordinates in their span, and the result is folded back into planes that act on
+the features themselves. Those planes are all that a model keeps.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Float, Int
+from scipy.linalg import solve_triangular
 
 from .. import fusion, lmpl
+from ..nets.network import Carry
+from ..numerics.batches import map_rows, pad, padded_size
+from ..numerics.linalg import cholesky
 from ..recipes import Recipe
-from ..training.readout import Readout, Standard, fused, parts_of
+from ..training.readout import Standard, fused, parts_of
+
+Table = Float[np.ndarray, "samples columns"]
+Collect = Callable[[np.ndarray, Callable[[Carry], Carry]], Carry]
+"""Takes the places of some samples and a function of their two views, and joins its results."""
+
+VIEWS = ("first", "second")
+# Further samples are projected on the span of these, so that time and memory grow linearly.
+MOST_SPANNING = 4096
 
 
-def fit_readout(
-    recipe: Recipe,
-    views: Float[np.ndarray, "samples features"],
-    split: int,
-    labels: Int[np.ndarray, " samples"],
-    groups: Int[np.ndarray, " samples"],
-    seed: int,
-) -> Readout:
-    """`views` has the second view from column `split` on, and is overwritten."""
-    mean = views.mean(axis=0, dtype=np.float64).astype(np.float32)
-    views -= mean
-    standard = Standard.of(mean, np.einsum("ij,ij->j", views, views) / len(views))
-    views *= standard.gain
+class _Span(NamedTuple):
+    """One view's standardisation; and for a wide one, its spanning samples and their Cholesky factor."""
 
-    kind, combine = parts_of(recipe.fusion)
-    if kind:
-        fuser = (
-            fusion.CCAFusion(recipe.components, ridge=recipe.ridge, combine=combine, split=split)
-            if kind == "cca"
-            else fusion.DCAFusion(combine=combine, split=split)
+    standard: Standard
+    samples: Table
+    factor: Table | None
+
+    @classmethod
+    def of(cls, samples: Table, *, reduce: bool) -> "_Span":
+        """Overwrites `samples`, which may be most of the memory in use."""
+        mean = samples.mean(axis=0, dtype=np.float64).astype(np.float32)
+        samples -= mean
+        standard = Standard.of(mean, np.einsum("ij,ij->j", samples, samples) / len(samples))
+        samples *= standard.gain
+        count, size = len(samples), padded_size(len(samples))
+        if not reduce or samples.shape[1] <= size:
+            return cls(standard, samples, None)
+        factor = jax.jit(cholesky)(pad(samples @ samples.T, (size, size)))
+        return cls(standard, samples, np.asarray(factor)[:count, :count])
+
+    def own_coordinates(self) -> Table:
+        return self.samples if self.factor is None else self._padded(self.factor)
+
+    def coordinates(self, features: Table) -> Table:
+        standardised = self.standard(features)
+        if self.factor is None:
+            return standardised
+        products = self.samples @ standardised.T
+        return self._padded(solve_triangular(self.factor, products, lower=True, check_finite=False).T)
+
+    def on_features(self, vectors: Table) -> Table:
+        """From vectors that act on coordinates, to those that act on standardised features."""
+        if self.factor is None:
+            return vectors
+        shares = solve_triangular(self.factor, vectors[: len(self.factor)], lower=True, trans="T")
+        return (shares.T @ self.samples).T
+
+    @staticmethod
+    def _padded(coordinates: Table) -> Table:
+        """Folds of nearly one size then share their compiled programs."""
+        return pad(coordinates, (len(coordinates), padded_size(coordinates.shape[1])))
+
+
+class Readouts:
+    """Fits a recipe's fusion and classifier on all of some samples, or on parts of them."""
+
+    def __init__(
+        self,
+        recipe: Recipe,
+        collect: Collect,
+        labels: Int[np.ndarray, " samples"],
+        groups: Int[np.ndarray, " samples"],
+        seed: int,
+    ) -> None:
+        self._recipe, self._labels, self._groups, self._seed = recipe, labels, groups, seed
+        shuffled = np.random.default_rng(seed).permutation(len(labels))
+        spanning, others = map(np.sort, np.split(shuffled, [MOST_SPANNING]))
+        views = collect(spanning, lambda features: {name: features[name] for name in VIEWS})
+        # A plain sum pairs the two views' features off, so it needs them as they are.
+        self._spans = [
+            _Span.of(np.require(views[name], "f4", "W"), reduce=recipe.fusion != "sum") for name in VIEWS
+        ]
+        own = [span.own_coordinates() for span in self._spans]
+        self._split = own[0].shape[1]
+        self._coordinates = np.empty((len(labels), self._split + own[1].shape[1]), np.float32)
+        self._coordinates[spanning] = np.hstack(own)
+        if len(others):
+            self._coordinates[others] = collect(others, self._project)["coordinates"]
+
+    def _project(self, features: Carry) -> Carry:
+        parts = [span.coordinates(features[name]) for name, span in zip(VIEWS, self._spans, strict=True)]
+        return {"coordinates": np.hstack(parts)}
+
+    def held_out_scores(self, kept: Bool[np.ndarray, " samples"], held: Int[np.ndarray, " held"]) -> Table:
+        """The scores of some samples, from a fit on others."""
+        return map_rows(partial(lmpl.scores, self._fit(kept)), self._coordinates[held], dtype=np.float32)
+
+    def of_all(self) -> "lmpl.Lmpl":
+        """The planes, for the two views side by side as the network gives them."""
+        planes = self._fit(slice(None))
+
+        def on_features(vectors: Table) -> Table:
+            parts = zip(self._spans, np.vsplit(vectors, [self._split]), strict=True)
+            return np.vstack([span.on_features(part) for span, part in parts])
+
+        mean, gain = map(np.concatenate, zip(*(span.standard for span in self._spans), strict=True))
+        return planes._replace(
+            mean=mean,
+            scale=gain,
+            normals=on_features(planes.normals),
+            class_directions=on_features(planes.class_directions),
         )
-        features, fitted = fuser.fit_transform(views, labels), fuser.model_
-    else:
-        features, fitted = np.asarray(fused(recipe.fusion, None, views[:, :split], views[:, split:])), None
-    classifier = lmpl.LMPLClassifier(
-        C=recipe.C,
-        clusters=recipe.clusters,
-        standardize=False,
-        refine=None,
-        class_weight="balanced" if recipe.balance == "weights" else None,
-        random_state=seed,
+
+    def _fit(self, chosen: np.ndarray | slice) -> "lmpl.Lmpl":
+        """Planes that act on the coordinates."""
+        recipe, split = self._recipe, self._split
+        x, labels = self._coordinates[chosen], self._labels[chosen]
+        kind, combine = parts_of(recipe.fusion)
+        if kind:
+            fuser = (
+                fusion.CCAFusion(recipe.components, ridge=recipe.ridge, combine=combine, split=split)
+                if kind == "cca"
+                else fusion.DCAFusion(combine=combine, split=split)
+            )
+            features, fitted = fuser.fit_transform(x, labels), fuser.model_
+        else:
+            features, fitted = np.asarray(fused(recipe.fusion, None, *np.hsplit(x, [split]))), None
+        classifier = lmpl.LMPLClassifier(
+            C=recipe.C,
+            clusters=recipe.clusters,
+            standardize=False,
+            refine=None,
+            class_weight="balanced" if recipe.balance == "weights" else None,
+            random_state=self._seed,
+        )
+        model = classifier.fit(features, labels, groups=self._groups[chosen]).model_
+        origin = np.hsplit(np.zeros((1, x.shape[1]), np.float32), [split])
+        return jax.device_get(_before_fusion(model, fitted, origin, recipe.fusion))
+
+
+@partial(jax.jit, static_argnames="method")
+def _before_fusion(model: "lmpl.Lmpl", fitted: Any, origin: list[Table], method: str) -> "lmpl.Lmpl":
+    """The same planes, in the space that the fusion starts from. Every step between the two is affine."""
+
+    def seen(*views: jax.Array) -> jax.Array:
+        return (fused(method, fitted, *views)[0] - model.mean) * model.scale
+
+    at_origin, pull_back = jax.vjp(seen, *origin)
+
+    def pulled(vectors: jax.Array) -> jax.Array:
+        return jnp.hstack([part[:, 0] for part in jax.vmap(pull_back)(vectors.T)]).T
+
+    normals = pulled(model.normals)
+    return model._replace(
+        mean=jnp.zeros(len(normals)),
+        scale=jnp.ones(len(normals)),
+        normals=normals,
+        offsets=model.offsets + (at_origin[:, None] * model.normals).sum(axis=0),
+        class_directions=pulled(model.class_directions),
     )
-    return Readout(standard, fitted, classifier.fit(features, labels, groups=groups).model_)

@@ -10,11 +10,10 @@ from typing import Any
 import numpy as np
 from pydantic import TypeAdapter
 
-from .. import fusion, lmpl
+from .. import lmpl
 from ..errors import JaxcovidError
 from ..nets.network import named_weights
 from ..training.arrays import read_arrays, write_arrays
-from ..training.readout import Readout, Standard
 from .assembly import Design, assemble
 from .familiarity import Familiarity
 from .model import Model
@@ -38,7 +37,7 @@ def save(model: Model, folder: str | os.PathLike[str]) -> None:
     folder = Path(folder)
     if folder.exists():
         raise JaxcovidError(f"{folder} exists already; save the model under a new name.")
-    parts = {"familiarity": model.familiarity, **(model.readout._asdict() if model.readout else {})}
+    parts = {"familiarity": model.familiarity, "lmpl": model.readout}
     arrays = {f"network/{name}": weight.get_value() for name, weight in named_weights(model.network).items()}
     for prefix, part in parts.items():
         arrays |= {f"{prefix}/{name}": array for name, array in (part._asdict() if part else {}).items()}
@@ -48,9 +47,7 @@ def save(model: Model, folder: str | os.PathLike[str]) -> None:
     folder.parent.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(dir=folder.parent, prefix=".saving-") as scratch:
         partial = Path(scratch, "model")
-        write_arrays(
-            partial / _CHECKPOINT, {name: np.asarray(a) for name, a in arrays.items() if a is not None}
-        )
+        write_arrays(partial / _CHECKPOINT, {name: np.asarray(a) for name, a in arrays.items()})
         (partial / _DESCRIPTION).write_bytes(TypeAdapter(_Description).dump_json(description, indent=1))
         partial.rename(folder)
 
@@ -94,10 +91,7 @@ def _rebuild(description: _Description, arrays: dict[str, np.ndarray]) -> Model:
         raise ValueError("the description and the checkpoint are of different models")
     for name, weight in weights.items():
         weight.set_value(saved[name])
-    readout = None
-    if description.design.recipe.classifier == "lmpl":
-        fused = fusion.Fusion(**part("fusion")) if part("fusion") else None
-        readout = Readout(Standard(**part("standard")), fused, lmpl.Lmpl(**part("lmpl")))
+    readout = lmpl.Lmpl(**part("lmpl")) if description.design.recipe.classifier == "lmpl" else None
     return Model(
         description.design,
         description.classes,

@@ -18,12 +18,14 @@ class Architecture:
     arguments: tuple[Any, ...] = ()
     # The model on huggingface.co, or None for an untrained network.
     repository: str | None = None
-    # Prefixes of the tensors in its file that belong to the ImageNet classifier.
-    classifier: tuple[str, ...] = ()
+    # Prefixes of the tensors in its file that are not used, such as the ImageNet classifier's.
+    unused: tuple[str, ...] = ()
     # An early stage; the pixels to a side of each cell of its output; and how far beyond them a cell sees.
     local: tuple[str, int, int] | None = None
     # Where the first cell of a map is centred: in pixels, plus a share of the map's stride.
     origin: tuple[float, float] = (0, 0)
+    # The stride of every map, in a network where strides are not powers of two.
+    patch: int | None = None
 
     def build(self) -> Iterable[Any]:
         builder: Callable[..., Iterable[Any]] = pkgutil.resolve_name(self.builder)
@@ -65,6 +67,15 @@ BACKBONES = {
         ("transition1", 8, 29),
         (-2, 0.5),
     ),
+    "densenet201": Architecture(
+        _DENSENET,
+        f"{_FAMILIES}.densenet:densenet",
+        ((6, 12, 48, 32), 32),
+        "timm/densenet201.tv_in1k",
+        ("classifier.",),
+        ("transition1", 8, 29),
+        (-2, 0.5),
+    ),
     "resnet18": Architecture(
         _BLOCKS,
         f"{_FAMILIES}.resnet:resnet",
@@ -88,6 +99,15 @@ BACKBONES = {
         "timm/inception_v3.tv_in1k",
         ("fc.", "AuxLogits."),
         origin=(5, 1),
+    ),
+    "dinov2_small": Architecture(
+        ("stem", *(f"layer{number}" for number in range(1, 13))),
+        f"{_FAMILIES}.dinov2:dinov2",
+        (12, 384),
+        "facebook/dinov2-small",
+        ("embeddings.mask_token", "layernorm."),
+        origin=(-0.5, 0.5),
+        patch=14,
     ),
 }
 

@@ -64,7 +64,7 @@ class CpuBackbone(Backbone):
         def early(maps: Maps) -> list[Maps]:
             outputs = []
             for name in self.names:
-                if maps.shape[1] * maps.shape[2] < _LARGE_MAP:
+                if maps.ndim < 4 or maps.shape[1] * maps.shape[2] < _LARGE_MAP:
                     break
                 maps = self.stages[name](maps)
                 outputs.append(maps)

@@ -1,9 +1,6 @@
-"""The layers that every network is made of. Each computes in the dtype of its input; weights stay float32.
+"""The layers that every network is made of. Each computes in the dtype of its input; weights stay float32."""
 
-A layer's `source` is its name in a timm weights file.
-"""
-
-from typing import Any
+from typing import Any, ClassVar
 
 import jax
 import numpy as np
@@ -22,11 +19,20 @@ def _blank(*shape: int) -> Any:
     return jax.ShapeDtypeStruct(shape, np.float32)
 
 
-class Conv(nnx.Module):
+class Weighted(nnx.Module):
+    """`source` is the layer's name in a weights file, and `TENSORS` gives each of its weights' names."""
+
+    TENSORS: ClassVar[dict[str, str]]
+    source: str
+
+
+class Conv(Weighted):
     """Convolution, then an optional bias and ReLU. `padding` defaults to half the kernel on each side.
 
     With `rngs` the kernel gets He's initialisation. Without, it is abstract until weights are loaded.
     """
+
+    TENSORS: ClassVar = {"kernel": "weight", "bias": "bias"}
 
     def __init__(
         self,
@@ -56,9 +62,13 @@ class Conv(nnx.Module):
 
     def __call__(self, x: Maps) -> Maps:
         spectrum = None if self.spectrum is None else self.spectrum.get_value()
-        y = convolve(x, self.kernel.get_value().astype(x.dtype), self.stride, self.padding, spectrum)
+        return self.finish(
+            convolve(x, self.kernel.get_value().astype(x.dtype), self.stride, self.padding, spectrum)
+        )
+
+    def finish(self, y: Maps) -> Maps:
         if self.bias is not None:
-            y = y + self.bias.get_value().astype(x.dtype)
+            y = y + self.bias.get_value().astype(y.dtype)
         return jax.nn.relu(y) if self.relu else y
 
 
@@ -71,8 +81,10 @@ def he_normal(generator: np.random.Generator, shape: tuple[int, ...]) -> np.ndar
     return generator.standard_normal(shape, np.float32) * np.float32(np.sqrt(2 / np.prod(shape[:-1])))
 
 
-class BatchNorm(nnx.Module):
+class BatchNorm(Weighted):
     """Batch normalisation of the last axis as PyTorch does it, then an optional ReLU."""
+
+    TENSORS: ClassVar = {"scale": "weight", "bias": "bias", "mean": "running_mean", "var": "running_var"}
 
     def __init__(self, channels: int, *, relu: bool = False, epsilon: float = 1e-5, source: str = "") -> None:
         self.relu = relu

@@ -1,5 +1,6 @@
-"""Building a backbone, and filling it from a timm safetensors file."""
+"""Building a backbone, and filling it from a safetensors file."""
 
+import math
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -11,13 +12,9 @@ from safetensors import SafetensorError, safe_open
 from jaxcovid.errors import JaxcovidError
 from jaxcovid.nets.backbone import Backbone
 from jaxcovid.nets.catalogue import architecture, stages_through
-from jaxcovid.nets.layers import BatchNorm, Conv, he_normal
+from jaxcovid.nets.layers import BatchNorm, Conv, Weighted, he_normal
 from jaxcovid.nets.weights import find_weights
 
-_TIMM_NAMES = {
-    Conv: {"kernel": "weight", "bias": "bias"},
-    BatchNorm: {"scale": "weight", "bias": "bias", "mean": "running_mean", "var": "running_var"},
-}
 _TRANSPOSE_BLOCK = 64
 
 
@@ -53,7 +50,7 @@ def load_backbone(name: str, weights: str | Path | None = None, until: str | Non
             keys = tensors.keys()
             _check_layout(name, file, whole, {key: tuple(tensors.get_slice(key).get_shape()) for key in keys})
             for key, variable in _variables(backbone).items():
-                value = _read(tensors.get_slice(key))
+                value = _read(tensors.get_slice(key), variable.get_value().shape)
                 if not np.isfinite(value).all():
                     raise JaxcovidError(f"{file} is damaged ({key} is not finite); fetch the weights again.")
                 variable.set_value(value)
@@ -65,7 +62,7 @@ def load_backbone(name: str, weights: str | Path | None = None, until: str | Non
 
 
 def timm_layout(backbone: Backbone) -> dict[str, tuple[int, ...]]:
-    """The name and shape of each of a backbone's tensors in a timm file."""
+    """The name and shape of each of a backbone's tensors in its weights file."""
     shapes = {key: variable.get_value().shape for key, variable in _variables(backbone).items()}
     return {key: (s[3], s[2], s[0], s[1]) if len(s) == 4 else s for key, s in shapes.items()}
 
@@ -74,17 +71,20 @@ def _check_layout(name: str, file: Path, whole: Backbone, found: dict[str, tuple
     # A deeper network of one family has every tensor of a shallower one, so a spare tensor is a fault too.
     expected = timm_layout(whole)
     for key in [*expected, *found]:
-        unused = key.startswith(architecture(name).classifier) or key.endswith("num_batches_tracked")
-        if not unused and found.get(key) != expected.get(key):
+        unused = key.startswith(architecture(name).unused) or key.endswith("num_batches_tracked")
+        wanted = expected.get(key, ())
+        # A dense layer's matrix serves as the kernel of a convolution that covers the whole map.
+        allowed = {wanted, (wanted[0], math.prod(wanted[1:]))} if len(wanted) == 4 else {expected.get(key)}
+        if not unused and found.get(key) not in allowed:
             raise JaxcovidError(
                 f"{file} does not hold the weights of {name} ({key} is {found.get(key, 'absent')}, and "
-                f"should be {expected.get(key, 'absent')}); give timm's safetensors file for that backbone."
+                f"should be {expected.get(key, 'absent')}); give the file that `jaxcovid weights fetch` gets."
             )
 
 
-def _weighted_layers(module: nnx.Module) -> Iterator[Conv | BatchNorm]:
+def _weighted_layers(module: nnx.Module) -> Iterator[Weighted]:
     # Several times quicker than nnx.iter_modules, which counts when a command starts.
-    if isinstance(module, Conv | BatchNorm):
+    if isinstance(module, Weighted):
         yield module
         return
     for child in vars(module).values():
@@ -96,20 +96,19 @@ def _variables(backbone: Backbone) -> dict[str, nnx.Variable]:
     return {
         f"{layer.source}.{theirs}": getattr(layer, ours)
         for layer in _weighted_layers(backbone)
-        for ours, theirs in _TIMM_NAMES[type(layer)].items()
+        for ours, theirs in layer.TENSORS.items()
         if getattr(layer, ours) is not None
     }
 
 
-def _read(tensor: Any) -> np.ndarray:
+def _read(tensor: Any, shape: tuple[int, ...]) -> np.ndarray:
     """A tensor in float32. A kernel's axes are moved from PyTorch's order to XLA's."""
-    shape = tensor.get_shape()
-    if len(shape) == 1:
+    if len(shape) < 4:
         return tensor[:].astype(np.float32)
-    outputs, inputs, rows, columns = shape
-    kernel = np.empty((rows, columns, inputs, outputs), np.float32)
+    rows, columns, inputs, outputs = shape
+    kernel = np.empty(shape, np.float32)
     # In blocks that stay in the cache: VGG's fc6 is 400 MB.
     for start in range(0, outputs, _TRANSPOSE_BLOCK):
         stop = min(start + _TRANSPOSE_BLOCK, outputs)
-        kernel[..., start:stop] = tensor[start:stop].transpose(2, 3, 1, 0)
+        kernel[..., start:stop] = tensor[start:stop].reshape(-1, inputs, rows, columns).transpose(2, 3, 1, 0)
     return kernel

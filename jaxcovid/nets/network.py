@@ -1,6 +1,6 @@
 """A whole network, from a stored picture to logits, as one sequence of named stages.
 
-    input -> the backbone's stages -> attention -> pool -> head
+    input -> sides -> the backbone's stages -> attention -> pool -> head
 
 Stages pass on a *carry*: the running activation under "x", and the features pooled so far under
 "<view>/<piece>". So any cut is a network too, and what leaves it is all that the rest will need.
@@ -8,7 +8,7 @@ Stages pass on a *carry*: the running activation under "x", and the features poo
 
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -20,18 +20,11 @@ from ..transforms import Augmentation, Changes, Preprocessing, prepare
 from .backbone import Backbone
 from .catalogue import stages_through
 from .layers import Conv
+from .taps import Tap, as_maps
 
 Carry = dict[str, Any]
-_OWN_STAGES = ("input", "attention", "pool", "head")
-_SIDE = "side"
-
-
-class Tap(NamedTuple):
-    """A stage's output, averaged over a grid, and the view that it joins."""
-
-    stage: str
-    grid: int
-    view: str
+_OWN_STAGES = ("input", "sides", "attention", "pool", "head")
+SIDE = "side"  # begins the name of each piece that comes from a network beside the first
 
 
 def view(carry: Carry, name: str) -> Any:
@@ -42,41 +35,35 @@ def view(carry: Carry, name: str) -> Any:
     return xp.concatenate(pieces, axis=1) if pieces else xp.zeros((len(some), 0), np.float32)
 
 
-def grid_pool(maps: jax.Array, grid: int) -> jax.Array:
-    """The mean of each cell of a grid. Cells overlap by a row where the sizes do not divide."""
-    edges = [[(i * n // grid, -(-(i + 1) * n // grid)) for i in range(grid)] for n in maps.shape[1:3]]
-    cells = [maps[:, a:b, c:d].mean((1, 2), jnp.float32) for a, b in edges[0] for c, d in edges[1]]
-    return jnp.concatenate(cells, axis=1)
-
-
 class Input(nnx.Module):
-    """Preprocessing, and the frozen networks that look at the same picture beside this one."""
+    """Preprocessing; and the experts, each of which prepares the picture in its own way."""
 
-    def __init__(self, settings: Preprocessing, sides: Sequence["Network"] = ()) -> None:
+    def __init__(self, settings: Preprocessing, experts: Sequence["Network"] = ()) -> None:
         self.settings = settings
+        # The quantiles that histograms are matched to.
         self.reference: nnx.Variable[Any] = nnx.Variable(np.linspace(0, 1, 256, dtype=np.float32))
-        self.sides = nnx.List(sides)
-
-    def match_to(self, reference: np.ndarray) -> None:
-        """Set the quantiles that histograms are matched to. Experts keep their own."""
-        for stage in (self, *(side.stages["input"] for side in self.sides if "head" not in side.names)):
-            stage.reference.set_value(reference)
+        self.experts = nnx.List(experts)
 
     def __call__(self, pictures: Carry, augmentation: Augmentation | None) -> Carry:
         changes = Changes(augmentation, pictures["seeds"], pictures["changed"]) if augmentation else None
         images = pictures["pixels"].astype(jnp.float32) / 255
         images = prepare(images, pictures["aspects"], self.settings, self.reference.get_value(), changes)
         carry = {"x": images[..., None]}
-        for number, side in enumerate(self.sides):
-            seen = side(pictures, augmentation)
-            if "head" in side.names:
-                carry[f"first/{_SIDE}{number}"] = side.stages["head"].probabilities(seen["logits"])
-            else:
-                carry |= {
-                    f"{name}/{_SIDE}{number}": view(seen, name)
-                    for name in sorted({t.view for t in side.taps})
-                }
+        for number, expert in enumerate(self.experts):
+            logits = expert(pictures, augmentation)["logits"]
+            carry[f"first/{SIDE}-expert{number}"] = expert.stages["head"].probabilities(logits)
         return carry
+
+
+class Sides(nnx.Module):
+    """Frozen backbones that read the prepared image beside the first, and give only what is pooled."""
+
+    def __init__(self, networks: Sequence["Network"]) -> None:
+        self.networks = nnx.List(networks)
+
+    def __call__(self, x: jax.Array) -> Carry:
+        carries = [network({"x": x}) for network in self.networks]
+        return {key: array for carry in carries for key, array in carry.items() if key != "x"}
 
 
 class Pool(nnx.Module):
@@ -110,7 +97,7 @@ class Head(nnx.Module):
 
 def head_input(carry: Carry) -> jax.Array:
     """The pooled map, and whatever the networks beside this one gave."""
-    sides = [carry[key].astype(carry["x"].dtype) for key in sorted(carry) if f"/{_SIDE}" in key]
+    sides = [carry[key].astype(carry["x"].dtype) for key in sorted(carry) if f"/{SIDE}" in key]
     return jnp.concatenate([carry["x"], *sides], axis=1)
 
 
@@ -128,6 +115,10 @@ class Network(nnx.Module):
             name: (self.own if name in _OWN_STAGES else self.backbone.stages)[name] for name in self.names
         }
 
+    @property
+    def sides(self) -> list["Network"]:
+        return list(self.own["sides"].networks) if "sides" in self.names else []
+
     def cut(self, after: str | None = None, until: str | None = None) -> "Network":
         """The stages after `after`, up to and including `until`. They share their weights with this one."""
         start, stop = (stages_through(self.names, name) if name else None for name in (after, until))
@@ -138,11 +129,7 @@ class Network(nnx.Module):
 
     def tapped(self, stage: str, x: jax.Array) -> Carry:
         """The features that are taken from this stage's output."""
-        return {
-            f"{tap.view}/{number:02}": grid_pool(x, tap.grid)
-            for number, tap in enumerate(self.taps)
-            if tap.stage == stage
-        }
+        return {tap.key: tap.pool(x) for tap in self.taps if tap.stage == stage}
 
     def __call__(self, carry: Carry, augmentation: Augmentation | None = None) -> Carry:
         def passed(outputs: Mapping[str, jax.Array]) -> Carry:
@@ -153,10 +140,12 @@ class Network(nnx.Module):
 
         if "input" in self.names:
             carry = self.own["input"](carry, augmentation)
+        if "sides" in self.names:
+            carry = carry | self.own["sides"](carry["x"])
         carry = passed(self.backbone.activations(carry["x"]))
         for name in ("attention", "pool"):
             if name in self.names:
-                carry = passed({name: self.own[name](carry["x"])})
+                carry = passed({name: self.own[name](as_maps(carry["x"]))})
         return carry | {"logits": self.own["head"](head_input(carry))} if "head" in self.names else carry
 
     def outline(self) -> tuple[Any, ...]:
@@ -164,7 +153,8 @@ class Network(nnx.Module):
         outline: tuple[Any, ...] = (self.names, self.taps)
         if "input" in self.names:
             entry = self.stages["input"]
-            outline += (entry.settings, [side.outline() for side in entry.sides])
+            outline += (entry.settings, [expert.outline() for expert in entry.experts])
+        outline += tuple(side.outline() for side in self.sides)
         return (*outline, "pool" in self.names and self.stages["pool"].flatten)
 
 

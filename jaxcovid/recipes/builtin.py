@@ -1,14 +1,39 @@
 """The recipes that come with jaxcovid: `RECIPES` sized for a CPU, and `PUBLISHED` as the papers ran them."""
 
 from dataclasses import replace
+from typing import Literal
 
 from ..transforms.settings import Augmentation, Preprocessing
-from .schema import Branch, Expert, Recipe, Stage
+from .schema import Branch, Expert, Pool, Recipe, Stage
 
-_DEFAULT = Recipe("default")
+
+def _textures(view: Literal["first", "second"], *stages: str) -> list[Pool]:
+    """The mean and the deviation of each stage's channels, in each ninth of the image."""
+    return [Pool(stage, 3, view, statistic) for stage in stages for statistic in ("mean", "deviation")]
+
+
+_FAST = Recipe("fast")
+
+_DEFAULT = Recipe(
+    "default",
+    branches=(
+        Branch(
+            "densenet121",
+            views=(
+                *_textures("first", "block2", "block3"),
+                Pool("transition2", statistic="covariance"),
+                Pool("block4"),
+            ),
+        ),
+        Branch(
+            "dinov2_small", until="layer8", views=tuple(_textures("second", "layer4", "layer6", "layer8"))
+        ),
+    ),
+    ridge=0.995,
+)
 
 _THROUGH = replace(
-    _DEFAULT,
+    _FAST,
     name="through-lmpl",
     stages=(Stage("late", epochs=2, batch_size=64, learning_rate=1e-4, loss="lmpl", patience=None),),
 )
@@ -77,6 +102,7 @@ RECIPES = {
     recipe.name: recipe
     for recipe in (
         _DEFAULT,
+        _FAST,
         _THROUGH,
         _LMPL_VGG19,
         _DEEP_CT_NET,

@@ -6,18 +6,18 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import UsageError, require
+from ..nets.catalogue import BACKBONES
 from ..options import option
 from ..transforms.settings import Contrast
-from .schema import Balance, Classifier, Expert, Fusion, OperatingPoint, Recipe, Stage
+from ..wording import listed
+from .schema import Balance, Branch, Classifier, Expert, Fusion, OperatingPoint, Recipe, Stage
 
 
 @dataclass(frozen=True)
 class Changes:
     """Each field is a flag of `jaxcovid train`. One that is left out keeps the recipe's value."""
 
-    backbone: str | None = option(
-        "densenet121, vgg16, vgg19, resnet18, resnet50, inception_v3 or tiny", "NAME"
-    )
+    backbone: str | None = option(f"use this backbone alone: {listed(list(BACKBONES), 'or')}", "NAME")
     weights: str | None = option("a safetensors file, or a folder from `jaxcovid weights fetch`", "PATH")
     expert: tuple[str, ...] = option("the run that holds one of the recipe's experts", "NAME=RUN", ())
     size: int | None = option("the side of the square that the network sees", "PIXELS")
@@ -52,15 +52,11 @@ def change(recipe: Recipe, changes: Changes) -> Recipe:
     augmentation = replace(recipe.augmentation, **given("copies"))
     if not augmentation.changes_images and (changes.copies or changes.balance == "copies"):
         augmentation = replace(augmentation, rotation=10, translation=0.05)
-    first, *others = recipe.branches
-    first = replace(first, **given("backbone"))
-    if changes.weights:
-        first = replace(first, weights=_absolute(changes.weights))
     return replace(
         recipe,
         preprocessing=replace(recipe.preprocessing, **given("size", "contrast")),
         augmentation=augmentation,
-        branches=(first, *others),
+        branches=_branches(recipe.branches, changes),
         experts=_experts(recipe.experts, changes.expert),
         stages=tuple(replace(stage, **given("batch_size")) for stage in stages),
         operating_point=_point(changes.operating_point)
@@ -68,6 +64,22 @@ def change(recipe: Recipe, changes: Changes) -> Recipe:
         else recipe.operating_point,
         **given("balance", "fusion", "classifier"),
     )
+
+
+def _branches(branches: tuple[Branch, ...], changes: Changes) -> tuple[Branch, ...]:
+    """A folder of weights serves every branch, and a file the first."""
+    first, *others = branches
+    if changes.backbone:
+        # The views of several branches were made for those backbones together.
+        first, others = (
+            replace(first, backbone=changes.backbone, views="standard" if others else first.views),
+            [],
+        )
+    if changes.weights:
+        weights = _absolute(changes.weights)
+        first = replace(first, weights=weights)
+        others = [replace(other, weights=weights) if Path(weights).is_dir() else other for other in others]
+    return (first, *others)
 
 
 def _absolute(path: str) -> str:

@@ -1,12 +1,18 @@
 """Names for places that every backbone has, so that one recipe runs on any of them."""
 
+from dataclasses import replace
 from itertools import takewhile
 
 from ..nets.catalogue import stage_names, stages_through
 from .schema import Branch, Pool, Recipe, Stage
 
-# The blocks that work at 1/8, 1/16 and 1/32 of the image's size, known by the last of them.
-_BLOCKS = [("mixed5d", "mixed6e", "mixed7c"), ("block3", "block4", "block5"), ("block2", "block3", "block4")]
+# A transformer's thirds, or the blocks at 1/8, 1/16 and 1/32 of the image's size, known by the last.
+_BLOCKS = [
+    ("layer4", "layer8", "layer12"),
+    ("mixed5d", "mixed6e", "mixed7c"),
+    ("block3", "block4", "block5"),
+    ("block2", "block3", "block4"),
+]
 
 
 def resolve(branch: Branch, place: str) -> str:
@@ -40,7 +46,7 @@ def pools(branch: Branch) -> tuple[Pool, ...]:
         chosen = (Pool("fc7"), Pool("relu7", view="second"))
     else:
         chosen = (Pool("early"), Pool("middle"), Pool("late"), Pool("middle", 3, "second"))
-    return tuple(Pool(resolve(branch, pool.stage), pool.grid, pool.view) for pool in chosen)
+    return tuple(replace(pool, stage=resolve(branch, pool.stage)) for pool in chosen)
 
 
 def watched_stages(recipe: Recipe) -> list[str]:

@@ -14,14 +14,16 @@ Balance = Literal["none", "weights", "copies"]
 
 @dataclass(frozen=True)
 class Pool:
-    """One stage's output, averaged over each cell of a square grid, as part of one view."""
+    """A statistic of one stage's channels in each cell of a square grid, as part of one view."""
 
     stage: str
     grid: int = 1
     view: Literal["first", "second"] = "first"
+    statistic: Literal["mean", "deviation", "covariance"] = "mean"
 
     def __post_init__(self) -> None:
         require(1 <= self.grid <= 14, "A pooling grid must have from 1 to 14 cells a side.")
+        require(self.statistic != "covariance" or self.grid == 1, "A covariance is taken with a grid of 1.")
 
 
 @dataclass(frozen=True)
@@ -107,7 +109,7 @@ class Recipe:
     stages: tuple[Stage, ...] = ()
     findings: tuple[str, ...] = ()  # learn these, each present or absent, in place of the label
     fusion: Fusion = "cca-sum"
-    components: int = 512
+    components: int = 2048
     ridge: float = 0.95
     classifier: Classifier = "lmpl"
     C: float = 3.0

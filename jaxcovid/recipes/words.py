@@ -1,5 +1,6 @@
 """A recipe in sentences, for the methods paragraph of a report."""
 
+from ..wording import listed
 from .landmarks import first_trained, pools
 from .schema import Recipe, Stage
 
@@ -24,9 +25,11 @@ _FUSION = {
 def describe(recipe: Recipe) -> str:
     sentences = [_images(recipe), _networks(recipe), *(_stage(recipe, stage) for stage in recipe.stages)]
     if recipe.classifier == "lmpl":
-        stages = dict.fromkeys(pool.stage for branch in recipe.branches for pool in pools(branch))
+        pooled = [pool for branch in recipe.branches for pool in pools(branch)]
+        statistics = listed([f"{name}s" for name in dict.fromkeys(pool.statistic for pool in pooled)])
+        stages = listed(list(dict.fromkeys(pool.stage for pool in pooled)))
         sentences.append(
-            f"Pooled features of {', '.join(stages)} were standardised, {_FUSION[recipe.fusion]}, and "
+            f"Channel {statistics} from {stages} were standardised, {_FUSION[recipe.fusion]}, and "
             "classified by a large margin piecewise linear classifier (LMPL)."
         )
     return " ".join(sentences)

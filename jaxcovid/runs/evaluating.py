@@ -10,11 +10,9 @@ from .. import evaluation
 from ..data import DataOptions, Dataset, LeftOut, matches
 from ..errors import DataError, JaxcovidError
 from ..model import Model, load
-from ..model.model import features_of
 from ..model.saving import model_folder
 from ..progress import SILENT, Progress
 from ..training.activations import Activations, Inputs
-from ..training.samples import originals
 from .folder import OutFolder
 from .ledger import TRAINING_IMAGES
 from .looking import look_at
@@ -47,7 +45,7 @@ def evaluate(
     with folder.claim({"command": "evaluate"}):
         rows = np.arange(len(dataset))
         outputs = Activations(model.network, Inputs(dataset.pictures), keep=False)
-        answers = model.judge(outputs.collect(originals(rows), features_of, progress, "Predicting"))
+        answers = model.answer_rows(outputs, rows, progress, "Predicting")
         part = Scored("test", rows, answers, {}, [])
         explain_mistakes(part, [], model, dataset)
         strange = (

@@ -124,7 +124,7 @@ class Activations:
 
     def compute(self, items: Items) -> Carry:
         carry = self._compiled(self._source.take(items))
-        if carry["x"].ndim == 4:
+        if carry["x"].ndim > 2:
             # Half the disk. Maps are rounded even when not stored, so that the cache changes nothing.
             carry["x"] = _half(carry["x"])
         return carry

@@ -1,6 +1,5 @@
 """From two views to class scores: standardising, fusion, LMPL. All of it is differentiable."""
 
-from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -15,28 +14,17 @@ Scores = Float[Array, "samples classes"]
 
 
 class Standard(NamedTuple):
-    """Of the two views side by side."""
-
     mean: Any
     gain: Any
 
     @classmethod
     def of(cls, mean: Any, variance: Any) -> "Standard":
         """The floor keeps a feature that is all but dead in training from exploding on a new image."""
-        typical = variance.__array_namespace__().median(variance)
+        typical = variance.__array_namespace__().median(variance) if variance.size else 0
         return cls(mean, (variance + 1e-3 * typical + 1e-12) ** -0.5)
 
-    def __call__(self, first: View, second: View) -> tuple[View, View]:
-        split = first.shape[1]
-        return (first - self.mean[:split]) * self.gain[:split], (second - self.mean[split:]) * self.gain[
-            split:
-        ]
-
-
-class Readout(NamedTuple):
-    standard: Standard
-    fusion: "fusion.Fusion | None"
-    lmpl: "lmpl.Lmpl"
+    def __call__(self, features: Any) -> Any:
+        return (features - self.mean) * self.gain
 
 
 def parts_of(method: str) -> tuple[str, Any]:
@@ -54,11 +42,6 @@ def fused(method: str, fitted: "fusion.Fusion | None", first: Any, second: Any) 
     )
 
 
-@partial(jax.jit, static_argnames="method")
-def readout_scores(readout: Readout, first: View, second: View, method: str) -> Scores:
-    return lmpl.scores(readout.lmpl, fused(method, readout.fusion, *readout.standard(first, second)))
-
-
 def scores_through(
     recipe: Recipe, first: View, second: View, targets: Scores, support: Float[Array, " samples"]
 ) -> Scores:
@@ -66,7 +49,7 @@ def scores_through(
     both, shares = jnp.hstack([first, second]), support[:, None] / jnp.maximum(support.sum(), 1e-6)
     mean = (shares * both).sum(axis=0)
     # Not the support's own variance: a few dozen samples leave too many features dead.
-    views = Standard.of(mean, jax.lax.stop_gradient(both.var(axis=0)))(first, second)
+    views = jnp.hsplit(Standard.of(mean, jax.lax.stop_gradient(both.var(axis=0)))(both), [first.shape[1]])
     fitted = (
         fusion.fit_cca(*views, recipe.components, recipe.ridge, support)
         if parts_of(recipe.fusion)[0]

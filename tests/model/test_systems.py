@@ -83,7 +83,7 @@ def test_cam_is_the_heads_weights_times_the_last_map(trained, data):
 
 def test_experts_stay_as_they_were_trained(trained):
     expert = named_weights(jaxcovid.load(trained("expert-pneumonia")[0]).network)
-    inside = named_weights(jaxcovid.load(trained("deep-cxr-net")[0]).network.stages["input"].sides[1])
+    inside = named_weights(jaxcovid.load(trained("deep-cxr-net")[0]).network.stages["input"].experts[1])
     assert expert.keys() == inside.keys()
     assert all(np.array_equal(expert[name].get_value(), inside[name].get_value()) for name in expert)
 
