@@ -5,7 +5,7 @@ from pathlib import Path
 
 import platformdirs
 
-CACHE_PARTS = ("activations", "compiled", "phantoms", "tfds")
+CACHE_PARTS = ("activations", "compiled", "experiments", "phantoms", "tfds")
 
 
 def cache_root() -> Path:

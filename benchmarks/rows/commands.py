@@ -16,7 +16,7 @@ import numpy as np
 from benchmarks.harness import BUILD, DATA, Row
 
 CXR3, CXR2 = DATA / "cxr3" / "manifest.csv", DATA / "cxr2"
-MODEL, IMAGE = BUILD / "phantom-run", BUILD / "phantom.png"
+MODELS, IMAGE = BUILD / "phantom-models", BUILD / "phantom-models" / "phantom.png"
 SUBSET, RECIPE = BUILD / "transfer.csv", BUILD / "transfer.yaml"
 PER_CLASS = {"train": 64, "val": 16, "test": 48}
 HEAD_EPOCHS, TOP_EPOCHS = 20, 2
@@ -43,14 +43,15 @@ def writing(*words: object) -> Work:
     return work
 
 
-def make_model() -> None:
+def make_models() -> None:
     import jaxcovid
     from jaxcovid.data.phantoms import write_phantoms
 
     if not IMAGE.exists():
-        shutil.rmtree(MODEL, ignore_errors=True)
-        data = jaxcovid.load_dataset(write_phantoms(MODEL / "images", 60))
-        jaxcovid.save(jaxcovid.fit("default", data), MODEL / "model")
+        shutil.rmtree(MODELS, ignore_errors=True)
+        data = jaxcovid.load_dataset(write_phantoms(MODELS / "images", 60))
+        for recipe in ("default", "fast"):
+            jaxcovid.save(jaxcovid.fit(recipe, data), MODELS / recipe)
         shutil.copy(data.paths[0], IMAGE)
 
 
@@ -75,7 +76,7 @@ def our_occlusion() -> Work:
     import jaxcovid
     from jaxcovid.explain import heat_maps
 
-    return partial(heat_maps, jaxcovid.load(MODEL), [IMAGE], "occlusion", patch=PATCH, stride=STRIDE)
+    return partial(heat_maps, jaxcovid.load(MODELS / "fast"), [IMAGE], "occlusion", patch=PATCH, stride=STRIDE)
 
 
 def torch_occlusion() -> Work:
@@ -98,11 +99,11 @@ ROWS = [
     Row("command: --help", partial(module, "jaxcovid", "--help")),
     Row(
         "command: predict one image, second use",
-        partial(module, "jaxcovid", "predict", MODEL, IMAGE),
+        partial(module, "jaxcovid", "predict", MODELS / "default", IMAGE),
         {"timm script": partial(script, "predict", IMAGE)},
-        prepare=make_model,
+        prepare=make_models,
     ),
-    Row("one occlusion map", our_occlusion, {"PyTorch": torch_occlusion}, repeats=1, prepare=make_model),
+    Row("one occlusion map", our_occlusion, {"PyTorch": torch_occlusion}, repeats=1, prepare=make_models),
     Row(
         "command: transfer-resnet50 on 256 images, cold",
         partial(writing, "train", SUBSET, "--recipe", RECIPE),
@@ -111,9 +112,10 @@ ROWS = [
         needs=(CXR2,),
     ),
     Row(
-        "command: train on cxr3, cold",
-        partial(writing, "train", CXR3),
+        "command: fast on cxr3, cold",
+        partial(writing, "train", CXR3, "--recipe", "fast"),
         {"timm script": partial(script, "frozen", CXR3)},
         needs=(CXR3,),
     ),
+    Row("command: default on cxr3, cold", partial(writing, "train", CXR3), needs=(CXR3,)),
 ]

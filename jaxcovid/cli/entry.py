@@ -2,7 +2,8 @@
 
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 
 from ..errors import JaxcovidError, UsageError
 from .parser import build_parser
@@ -12,8 +13,12 @@ def main(argv: Sequence[str] | None = None) -> int:
     args = build_parser().parse_args(argv)
     from . import commands
 
+    return exit_status(partial(getattr(commands, args.command), args), resumes=args.command == "train")
+
+
+def exit_status(job: Callable[[], int | None], *, resumes: bool) -> int:
     try:
-        return getattr(commands, args.command)(args) or 0
+        return job() or 0
     except JaxcovidError as error:
         return _fail(str(error), 2 if isinstance(error, UsageError) else 1)
     except BrokenPipeError:
@@ -24,7 +29,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         place = f" at {error.filename}" if error.filename else ""
         return _fail(f"{error.strerror or error}{place}: mend that, and run the same command again.", 1)
     except KeyboardInterrupt:
-        return _fail("Stopped." + " The same command goes on from here." * (args.command == "train"), 130)
+        return _fail("Stopped." + " The same command goes on from here." * resumes, 130)
 
 
 def _fail(message: str, status: int) -> int:

@@ -13,7 +13,9 @@ def add_flags(parser: argparse.ArgumentParser, title: str, options: Any, only: t
         if only and field.name not in only:
             continue
         settings = {"help": field.metadata["help"].replace("%", "%%"), "default": argparse.SUPPRESS}
-        kind = next(iter(get_args(field.type)), field.type)
+        kind = (
+            field.type if get_origin(field.type) is Literal else next(iter(get_args(field.type)), field.type)
+        )
         if kind is bool:
             settings["action"] = "store_true"
         elif get_origin(field.type) is tuple:

@@ -28,10 +28,15 @@ class Design:
     experts: tuple["Design", ...] = ()
 
 
-def taps(branch: Branch, prefix: str = "") -> list[Tap]:
+def taps(branches: Sequence[Branch]) -> list[list[Tap]]:
+    """What is pooled from each branch, under keys that differ among all of them."""
+    prefixes = ["", *(f"{SIDE}{number}-" for number in range(len(branches) - 1))]
     return [
-        Tap(pool.stage, f"{pool.view}/{prefix}{number:02}", pool.grid, pool.statistic)
-        for number, pool in enumerate(pools(branch))
+        [
+            Tap(pool.stage, f"{pool.view}/{prefix}{number:02}", pool.grid, pool.statistic)
+            for number, pool in enumerate(pools(branch))
+        ]
+        for prefix, branch in zip(prefixes, branches, strict=True)
     ]
 
 
@@ -62,15 +67,12 @@ def assemble(
     if blank:
         experts = [assemble(expert, blank=True) for expert in design.experts]
     before: dict[str, nnx.Module] = {"input": Input(recipe.preprocessing, experts)}
+    own, *others_taps = taps(recipe.branches)
     if others:
-        before["sides"] = Sides(
-            [
-                branch_network(other, taps(other, f"{SIDE}{n}-"), {}, blank=blank)
-                for n, other in enumerate(others)
-            ]
-        )
+        sides = zip(others, others_taps, strict=True)
+        before["sides"] = Sides([branch_network(*side, {}, blank=blank) for side in sides])
     wanted = [Tap(stage, f"{SEEN}/{number}") for number, stage in enumerate(watched_stages(recipe))]
-    wanted += taps(main) if recipe.classifier == "lmpl" else []
+    wanted += own if recipe.classifier == "lmpl" else []
     network = branch_network(main, wanted, before, blank=blank)
 
     def extended(name: str, stage: nnx.Module) -> Network:

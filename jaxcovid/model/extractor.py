@@ -85,7 +85,7 @@ def _load(
     branch: Branch, preprocessing: Preprocessing, modified: int, reference: tuple[float, ...] | None
 ) -> tuple[Network, Compiled]:
     """Outside the estimator, so that its clones share one network and it stays small to pickle."""
-    network = branch_network(branch, taps(branch), {"input": Input(preprocessing)})
+    network = branch_network(branch, taps([branch])[0], {"input": Input(preprocessing)})
     if reference:
         network.stages["input"].reference.set_value(np.array(reference, np.float32))
     return network, Compiled(network)

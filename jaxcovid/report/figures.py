@@ -2,10 +2,12 @@
 
 import warnings
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import matplotlib as mpl
+import matplotlib.rcsetup
 import matplotlib.style
 import numpy as np
 from matplotlib.axes import Axes
@@ -27,6 +29,7 @@ _STYLE = {
     "svg.fonttype": "none",  # the browser then draws the text, in any script
     "svg.hashsalt": "jaxcovid",  # the same results give the same file
     "font.size": 9,
+    "axes.prop_cycle": mpl.rcsetup.cycler(color=_COLOURS),
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.edgecolor": "#5b6570",
@@ -39,12 +42,19 @@ _NAMES_INSIDE_PLOT = 5
 _MOST_NUMBERED = 30  # with more classes, the confusion matrix is shaded only
 
 
+@contextmanager
+def house_style() -> Iterator[None]:
+    """Whatever the user's own settings of matplotlib."""
+    with mpl.style.context(["default", _STYLE]), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing from font|Matplotlib currently does not support")
+        yield
+
+
 def save_figures(folder: Path, metrics: dict[str, Any], predictions: "Predictions") -> dict[str, Path]:
     """Draw each plot that these results allow, and give its SVG file by name."""
     folder.mkdir(exist_ok=True)
     files = {}
-    with mpl.style.context(["default", _STYLE]), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing from font|Matplotlib currently does not support")
+    with house_style():
         for name, figure in _figures(metrics, predictions):
             files[name] = folder / f"{name}.svg"
             figure.savefig(folder / f"{name}.png", dpi=300, pil_kwargs={"compress_level": 3})

@@ -1,0 +1,103 @@
+"""Images with their folds, and ways to vary them."""
+
+import hashlib
+import io
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from PIL import Image
+
+from jaxcovid.data import Dataset, Pictures, matches
+from jaxcovid.data.splits import Fold, plan_splits
+from jaxcovid.folders import cache_folder
+from jaxcovid.model import samples_of
+from jaxcovid.recipes import Recipe
+from jaxcovid.runs.folder import write_whole
+from jaxcovid.training.activations import Inputs, blocks
+from jaxcovid.training.samples import Rows, Samples, originals
+
+NO_ROWS = np.zeros(0, np.int64)
+
+
+@dataclass(frozen=True, eq=False)
+class Trial:
+    """What every method in one table is trained and tested on."""
+
+    pictures: Pictures
+    samples: Samples
+    folds: Sequence[Fold]
+    description: str
+
+    @classmethod
+    def of(cls, data: Dataset, seed: int, **splitting: Any) -> Self:
+        """Split as `jaxcovid train` would, given the same `folds` or `holdout`."""
+        plan = plan_splits(data, seed=seed, **splitting)
+        counts = ", ".join(f"{(data.labels == name).sum():,} {name}" for name in data.classes)
+        return cls(data.pictures, samples_of(data, Recipe()), plan.folds, f"{counts}; {plan.description}")
+
+    @classmethod
+    def untested(cls, data: Dataset, recipe: Recipe) -> Self:
+        """For a model that learns from every image."""
+        fold = Fold("all", np.arange(len(data)), NO_ROWS, NO_ROWS)
+        return cls(data.pictures, samples_of(data, recipe), [fold], "")
+
+    @cached_property
+    def digest(self) -> str:
+        inputs, samples = Inputs(self.pictures), self.samples
+        contents = [inputs.keys(block) for block in blocks(originals(np.arange(len(self.pictures))))]
+        known = samples.targets.tobytes() + samples.groups.tobytes()
+        return hashlib.sha256(repr((contents, samples.classes)).encode() + known).hexdigest()
+
+    def joined(self, paths: Sequence[str], labels: np.ndarray, groups: np.ndarray) -> tuple[Self, Rows]:
+        """With more images, which are in no fold yet; and their rows."""
+        old, size = self.samples, self.pictures.size
+        samples = replace(old, labels=np.r_[old.labels, labels], groups=np.r_[old.groups, groups])
+        pictures = Pictures([*self.pictures.paths, *paths], size, self.pictures.window)
+        return replace(self, pictures=pictures, samples=samples), len(old.labels) + np.arange(len(paths))
+
+    def also_testing(self, other: Dataset, labels: np.ndarray) -> tuple[Self, Rows]:
+        """With another data set's images in every test part; and their rows."""
+        trial, rows = self.joined(list(other.paths), labels, other.groups + self.samples.groups.max() + 1)
+        return replace(trial, folds=[replace(f, test=np.r_[f.test, rows]) for f in self.folds]), rows
+
+    def altered(self, rows: Rows, change: Callable[[np.ndarray], np.ndarray]) -> list[str]:
+        """Files, in the private cache, that hold these images as `change` leaves their pixels."""
+        paths = []
+        for block in blocks(rows):
+            for pixels in change(self.pictures.take(block)[0]):
+                buffer = io.BytesIO()
+                Image.fromarray(pixels).save(buffer, "PNG", compress_level=1)
+                file = cache_folder("experiments") / f"{hashlib.sha256(pixels.tobytes()).hexdigest()}.png"
+                write_whole(file, buffer.getvalue())
+                paths.append(str(file))
+        return paths
+
+
+def thinned(data: Dataset, most: int | None, seed: int) -> Dataset:
+    """About `most` images, in whole groups and with the classes in the same shares."""
+    if most is None or len(data) <= 1.1 * most:
+        return data
+    return data.subset(plan_splits(data, holdout=most / len(data), seed=seed).folds[0].test)
+
+
+def unseen(other: Dataset, data: Dataset) -> Dataset:
+    """`other`, less each group that has a copy of an image of `data`."""
+    return other.subset(~np.isin(other.groups, other.groups[matches(other.fingerprints, data.fingerprints)]))
+
+
+def _inside(pixels: np.ndarray) -> np.ndarray:
+    """All but the outer tenth on each side."""
+    side = pixels.shape[-1]
+    depth = np.minimum(np.arange(side), np.arange(side)[::-1])
+    return np.minimum.outer(depth, depth) >= side // 10
+
+
+def border_only(pixels: np.ndarray) -> np.ndarray:
+    return np.where(_inside(pixels), np.uint8(128), pixels)
+
+
+def without_border(pixels: np.ndarray) -> np.ndarray:
+    return np.where(_inside(pixels), pixels, np.uint8(128))
