@@ -44,7 +44,7 @@ class Flags:
 
 @command(Flags)
 def main(study: Study) -> None:
-    whole = Trial.of(data := study.load(most=750), study.seed)
+    whole = Trial.of(data := study.load(most=600), study.seed)
     first, positive = whole.folds[0], study.positive(data.classes)
     samples, tested = whole.samples, first.test
     trial, hidden = whole.joined(

@@ -26,7 +26,7 @@ METHODS = [
 
 @command()
 def main(study: Study) -> None:
-    trial = Trial.of(study.load(most=1000), study.seed)
+    trial = Trial.of(study.load(most=800), study.seed)
     outcomes = study.run(trial, METHODS)
     rows = paired_rows(outcomes, ("Accuracy", "AUC"))
     for row, outcome in zip(rows, outcomes, strict=True):

@@ -64,7 +64,7 @@ def _contrast(image: np.ndarray) -> Figure:
     ):
         above.imshow(pixels, cmap="gray", vmin=0, vmax=1)
         above.set(title=title, xticks=[], yticks=[])
-        below.hist(255 * pixels.ravel(), 64, (0, 255))
+        below.hist(255 * pixels.ravel(), 64, range=(0, 255))
         below.set(xlabel="Grey level", ylabel="Pixels")
     return figure
 

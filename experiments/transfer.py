@@ -32,7 +32,7 @@ QUOTED = {
 
 @command()
 def main(study: Study) -> None:
-    trial = Trial.of(study.load(most=1000), study.seed, holdout=0.2)
+    trial = Trial.of(study.load(most=800), study.seed, holdout=0.2)
     recipes = study.pick(cpu=RECIPES, paper=PUBLISHED)
     ours = [
         Method(name, recipes[recipe], published=printed) for name, (recipe, printed, _) in NETWORKS.items()

@@ -76,7 +76,9 @@ def our_occlusion() -> Work:
     import jaxcovid
     from jaxcovid.explain import heat_maps
 
-    return partial(heat_maps, jaxcovid.load(MODELS / "fast"), [IMAGE], "occlusion", patch=PATCH, stride=STRIDE)
+    return partial(
+        heat_maps, jaxcovid.load(MODELS / "fast"), [IMAGE], "occlusion", patch=PATCH, stride=STRIDE
+    )
 
 
 def torch_occlusion() -> Work:

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.harness import Row
-from benchmarks.rows.commands import CXR3, MODEL, Work, make_model, writing
+from benchmarks.rows.commands import CXR3, MODELS, Work, make_models, writing
 from benchmarks.rows.networks import new_pixels
 
 ODD_COUNT, ODD_SIZE = 37, 301
@@ -30,7 +30,7 @@ def intervals(count: int) -> Work:
 def saving_and_loading() -> Work:
     import jaxcovid
 
-    model = jaxcovid.load(MODEL)
+    model = jaxcovid.load(MODELS / "default")
 
     def work() -> None:
         with tempfile.TemporaryDirectory() as folder:
@@ -74,7 +74,7 @@ ROWS = [
         Row(f"part: scores and intervals of {n:,} images", partial(intervals, n), repeats=1)
         for n in (10, 30_000)
     ),
-    Row("part: save and load a model", saving_and_loading, prepare=make_model),
+    Row("part: save and load a model", saving_and_loading, prepare=make_models),
     Row(
         f"part: densenet121 on {ODD_COUNT} images of {ODD_SIZE} pixels",
         our_odd_size,

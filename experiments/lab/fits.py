@@ -69,7 +69,7 @@ class Fit:
 
     def _save(self, fitted: Fitted) -> None:
         if not self._model.exists():
-            save(fitted.model, self._model)
+            save(fitted.finished(), self._model)
 
     @cached_property
     def features(self) -> Features:

@@ -20,7 +20,7 @@ PROPOSED: Printed = (99.42, 99.47, 99.45, 99.39), (98.89, 98.56, 98.73, 98.86)
 AFTER_RELU: Printed = (98.87, 99.08, 98.97, 98.81), (96.64, 96.29, 96.46, 96.86)
 SOFTMAX: Printed = (98.21, 98.43, 98.32, 98.10), (92.32, 92.58, 92.45, 93.30)
 
-_CPU_IMAGES = 600
+_CPU_IMAGES = 500
 # One short epoch would leave a new softmax unfitted, and so hand LMPL its win. The head is trained first.
 _CPU_STAGES = (
     Stage("head", epochs=20, learning_rate=3e-3),

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,7 +14,6 @@ from flax import nnx
 from .. import lmpl
 from ..calibration import fit_temperature, fit_threshold
 from ..data import Dataset, Pictures
-from ..data.splits import inner_folds
 from ..errors import DataError, JaxcovidError, UsageError
 from ..nets.network import Carry, Network, view
 from ..progress import SILENT, Progress
@@ -22,22 +22,26 @@ from ..training.activations import Activations, Inputs
 from ..training.loop import Lesson, train_stage
 from ..training.samples import Curriculum, Items, Rows, Samples, originals
 from .assembly import SEEN, Design, assemble
+from .checks import Check, plan_checks
 from .experts import load_experts
 from .familiarity import Familiarity, fit_familiarity
 from .images import mean_quantiles
 from .model import Answers, Model, features_of, probabilities_of
 from .readout import Readouts
 
-# A trained network holds out one part for good. A frozen one is refitted on all, and can spare more.
-_TRAINED_PARTS, _FROZEN_PARTS = 6, 4
-_ENOUGH_TO_CALIBRATE = 300
 _NO_ROWS = np.zeros(0, np.int64)
 
 
 class Fitted(NamedTuple):
+    """`model` is enough to score a fold with. One that will be used or saved is `finished` first."""
+
     model: Model
     curves: list[dict[str, Any]]
     outputs: Activations
+    fit_familiarity: Callable[[], Familiarity]
+
+    def finished(self) -> Model:
+        return replace(self.model, familiarity=self.fit_familiarity())
 
     def answer(self, rows: Rows, progress: Progress = SILENT, task: str = "") -> Answers:
         """The model's answers for rows of the same data, from what is cached of them."""
@@ -51,7 +55,7 @@ def fit(recipe: Recipe | str, data: Dataset, *, seed: int = 0, progress: Progres
     if pictures.size != recipe.preprocessing.size:
         pictures = Pictures(pictures.paths, recipe.preprocessing.size, pictures.window)
     fitter = Fitter(recipe, samples_of(data, recipe), pictures, seed, progress)
-    return fitter.fit(np.arange(len(pictures))).model
+    return fitter.fit(np.arange(len(pictures))).finished()
 
 
 def samples_of(data: Dataset, recipe: Recipe) -> Samples:
@@ -109,32 +113,22 @@ class Fitter:
             if self.recipe.preprocessing.contrast == "match":
                 network.stages["input"].reference.set_value(mean_quantiles(self.pictures, train))
                 trunk = self._trunk(network)
-            checks = self._checks(train, validation)
+            checks = plan_checks(self.recipe, self.samples, train, validation, self._seed)
             kept, held = checks[0] if checks else (rows, _NO_ROWS)
             curves = self._train(network, trunk, kept, held, folder, name)
             outputs = trunk.until(network, network.names[-1], keep=False)
             readout, scores = self._classify(outputs, rows, checks, name)
             checked = np.concatenate([_NO_ROWS, *(held for _, held in checks)])
             temperature, threshold = self._calibrate(scores, self.samples.labels[checked])
-            familiarity = self._familiarity(trunk, outputs, rows)
         classes, window = self.samples.classes, self.pictures.window
-        model = Model(self._design, classes, network, readout, familiarity, temperature, threshold, window)
-        return Fitted(model, curves, outputs)
+        model = Model(self._design, classes, network, readout, None, temperature, threshold, window)
+        watched = trunk if watched_stages(self.recipe)[-1] in trunk.network.names else outputs
+        return Fitted(model, curves, outputs, partial(self._familiarity, watched, rows))
 
-    def _checks(self, train: Rows, validation: Rows) -> list[tuple[Rows, Rows]]:
-        """Pairs of rows to fit on and rows to hold out, for early stopping and calibration."""
-        if self.recipe.stages and len(validation):
-            return [(train, validation)]
-        rows = np.concatenate([train, validation])
-        parts = _TRAINED_PARTS if self.recipe.stages else _FROZEN_PARTS
-        folds = inner_folds(self.samples.labels[rows], self.samples.groups[rows], parts, self._seed)
-        checks = [(rows[kept], rows[held]) for kept, held in folds]
-        if self.recipe.stages:
-            return checks[:1]
-        if self.recipe.operating_point:
-            return checks
-        held_so_far = np.cumsum([len(held) for _, held in checks])
-        return checks[: 1 + np.searchsorted(held_so_far, _ENOUGH_TO_CALIBRATE)]
+    def _familiarity(self, watched: Activations, rows: Rows) -> Familiarity:
+        seen = watched.collect(originals(rows), lambda carry: {SEEN: view(carry, SEEN)})[SEEN]
+        samples = self.samples
+        return fit_familiarity(seen, samples.labels[rows], samples.groups[rows], len(samples.classes))
 
     def _train(
         self, network: Network, trunk: Activations, rows: Rows, held: Rows, folder: Path | None, name: str
@@ -155,7 +149,7 @@ class Fitter:
         return curves
 
     def _classify(
-        self, outputs: Activations, rows: Rows, checks: list[tuple[Rows, Rows]], name: str
+        self, outputs: Activations, rows: Rows, checks: list[Check], name: str
     ) -> tuple["lmpl.Lmpl | None", np.ndarray]:
         """The readout; and scores for the held rows, from a network and a readout that never saw them."""
         progress, scores = self._progress, [np.zeros((0, len(self.samples.classes)))]
@@ -189,12 +183,6 @@ class Fitter:
         readout = readouts.of_all()
         progress.update(task, len(checks) + 1, len(checks) + 1)
         return readout, np.concatenate(scores)
-
-    def _familiarity(self, trunk: Activations, outputs: Activations, rows: Rows) -> Familiarity:
-        source = trunk if watched_stages(self.recipe)[-1] in trunk.network.names else outputs
-        seen = source.collect(originals(rows), lambda carry: {SEEN: view(carry, SEEN)})[SEEN]
-        samples = self.samples
-        return fit_familiarity(seen, samples.labels[rows], samples.groups[rows], len(samples.classes))
 
     def _calibrate(self, scores: np.ndarray, labels: np.ndarray) -> tuple[float, float]:
         temperature = fit_temperature(scores, labels) if len(scores) and not self.recipe.findings else 1.0

@@ -68,7 +68,7 @@ class Model:
     classes: tuple[str, ...]
     network: Network
     readout: "lmpl.Lmpl | None"  # with standardisation and fusion folded into its planes
-    familiarity: Familiarity
+    familiarity: Familiarity | None  # None in a fold's model, which is only scored
     temperature: float
     threshold: float  # of the recipe's operating point
     window: tuple[float, float] | None
@@ -94,6 +94,8 @@ class Model:
         probabilities = probabilities_of(scores, self.temperature, not self.recipe.findings)
         point = self.recipe.operating_point
         predicted = decide(probabilities, self.classes.index(point.label) if point else None, self.threshold)
+        if self.familiarity is None:
+            return Answers(probabilities, predicted, np.zeros(len(predicted), bool))
         return Answers(probabilities, predicted, self.familiarity.unfamiliar(features[SEEN], predicted))
 
     def answer_rows(

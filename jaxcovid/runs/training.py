@@ -13,8 +13,9 @@ import numpy as np
 from ..data import DataOptions, Pictures
 from ..data.splits import Fold
 from ..data.splitting import Splitting
-from ..model import Fitter, Model
+from ..model import Fitter
 from ..model.experts import check_experts
+from ..model.fitting import Fitted
 from ..model.forecast import expected_seconds
 from ..progress import SILENT, Progress
 from ..recipes import RECIPES, Recipe
@@ -53,7 +54,7 @@ def train(
     with ExitStack() as stack:
         finished = hosts.from_leader(lambda: ledger().open(fitter, stack))
 
-        def fit_and_score(number: int) -> Model:
+        def fit_and_score(number: int) -> Fitted:
             fold, checkpoints = fits[number], work / f"fit{number}"
             name = "Model" if fold is fits[-1] else f"Fold {number + 1} of {len(folds)}"
             fitted = fitter.fit(fold.train, fold.validation, checkpoints, name)
@@ -63,7 +64,7 @@ def train(
                     ledger().record(
                         Scored(fold.name, fold.test, answers, {}, fitted.curves), fitted.model, checkpoints
                     )
-            return fitted.model
+            return fitted
 
         last = len(fits) - 1
         to_train = [fold.train for fold in fits[min(finished, last) :]]
@@ -72,7 +73,8 @@ def train(
         fitter.fill_cache(np.unique(np.concatenate(to_train)))
         for number in range(finished, last):
             fit_and_score(number)
-        model, trained_on = fit_and_score(last), np.concatenate([fits[last].train, fits[last].validation])
+        model = fit_and_score(last).finished()
+        trained_on = np.concatenate([fits[last].train, fits[last].validation])
         return ledger().close(model, trained_on, synthetic) if hosts.is_leader() else None
 
 

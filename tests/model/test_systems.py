@@ -39,7 +39,7 @@ def trained(on_tiny, data, tmp_path_factory):
             experts = [Expert(e.name, str(train(f"expert-{e.name}")[0])) for e in RECIPES[name].experts]
             recipe = on_tiny(name, experts=tuple(experts))
             fitted = Fitter(recipe, samples_of(data, recipe), data.pictures, 0, SILENT).fit(np.arange(48))
-            jaxcovid.save(fitted.model, root / name)
+            jaxcovid.save(fitted.finished(), root / name)
             answers[name] = fitted.answer(np.arange(48, 60))
         return root / name, answers[name]
 
