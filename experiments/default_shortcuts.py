@@ -26,13 +26,16 @@ DISGUISE = Augmentation(
     copies=1,
 )
 METHODS = [
-    Method(f"{name}{variant}", replace(RECIPES[name], **changes))
-    for name in ("default", "fast")
-    for variant, changes in {
-        "": {},
-        ", a tenth cut from each side": {"preprocessing": Preprocessing(margin=0.1)},
-        ", with disguised copies": {"augmentation": DISGUISE},
-    }.items()
+    method
+    for recipe in (RECIPES["default"], RECIPES["fast"])
+    for method in (
+        Method(recipe.name, recipe),
+        Method(
+            f"{recipe.name}, a tenth cut from each side",
+            replace(recipe, preprocessing=Preprocessing(margin=0.1)),
+        ),
+        Method(f"{recipe.name}, with disguised copies", replace(recipe, augmentation=DISGUISE)),
+    )
 ]
 
 

@@ -11,7 +11,7 @@ from sklearn.tree import DecisionTreeClassifier
 
 from .lab.boosting import AdaBoostM2, TotalBoost
 from .lab.command import command
-from .lab.heads import Estimator, Refit, Softmax
+from .lab.heads import Estimator, Head, Refit, Softmax
 from .lab.study import Method, Study
 from .papers import lmpl
 
@@ -67,7 +67,7 @@ def main(study: Study) -> None:
             ((98.84, 99.00, 98.92, 98.84), (96.03, 95.86, 95.93, 96.58)),
         ),
     ]
-    heads = [
+    heads: list[tuple[str, Head, lmpl.Printed]] = [
         *((name, Estimator(model, ("second",)), printed) for name, model, printed in rivals),
         ("softmax", Softmax(), lmpl.SOFTMAX),
         ("LMPL", Refit({"fusion": "second"}), lmpl.AFTER_RELU),

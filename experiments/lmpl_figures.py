@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import dm_pix
+import jax.numpy as jnp
 import numpy as np
 from matplotlib.figure import Figure
 from sklearn.manifold import TSNE
@@ -47,7 +48,7 @@ def main(study: Study) -> None:
     known = np.r_[fit.features.labels, labels[fold.test]]
     flat, deep = (TSNE(size, random_state=study.seed).fit_transform(features) for size in (2, 3))
     plots.save(_embeddings(flat, deep, known, classes), study.out / "figure7.png")
-    panels = {"From a grid of four planes, as published": as_published(4), "Our defaults": LMPLClassifier()}
+    panels = {"From a grid of four planes, as published": as_published(4)}
     plots.save(_cells(panels, flat, known, classes), study.out / "figure8.png")
     if len(shown := np.intersect1d(missed, fold.test)[:4]):
         paths, model = [trial.pictures.paths[row] for row in shown], jaxcovid.load(fit.model_folder())
@@ -58,7 +59,7 @@ def main(study: Study) -> None:
 
 def _contrast(image: np.ndarray) -> Figure:
     figure = Figure((7, 5.5), layout="constrained")
-    versions = {"As it is": image, "After CLAHE": np.asarray(clahe(image[None])[0])}
+    versions = {"As it is": image, "After CLAHE": np.asarray(clahe(jnp.asarray(image[None]))[0])}
     for (above, below), (title, pixels) in zip(
         figure.subplots(2, 2, height_ratios=[2, 1]).T, versions.items(), strict=True
     ):
@@ -84,7 +85,9 @@ def _cells(
     panels: dict[str, LMPLClassifier], points: np.ndarray, labels: np.ndarray, names: Sequence[str]
 ) -> Figure:
     figure = Figure((3.7 * len(panels), 3.9), layout="constrained")
-    for axes, (title, classifier) in zip(figure.subplots(1, len(panels)), panels.items(), strict=True):
+    for axes, (title, classifier) in zip(
+        figure.subplots(1, len(panels), squeeze=False)[0], panels.items(), strict=True
+    ):
         draw_cells(axes, classifier, points, labels, names)
         axes.set_title(title)
     figure.legend(*axes.get_legend_handles_labels(), loc="outside lower center", ncols=len(names))

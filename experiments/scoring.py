@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -39,7 +40,7 @@ def main(study: Study) -> None:
 
     def moved(pixels: np.ndarray) -> np.ndarray:
         keys = jax.random.split(jax.random.key(study.seed), len(pixels))
-        return np.rint(move(pixels.astype(np.float32), keys, CHANGES)).astype(np.uint8)
+        return np.rint(move(jnp.asarray(pixels, np.float32), keys, CHANGES)).astype(np.uint8)
 
     doubled, copies = trial.joined(trial.altered(rows, moved), labels, groups)
     after = [replace(fold, train=np.r_[fold.train, copies[fold.train]]) for fold in trial.folds]

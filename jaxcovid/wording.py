@@ -1,6 +1,6 @@
 """Numbers and lists as they are written in sentences."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 
 def percent(share: float | None) -> str:
@@ -18,6 +18,12 @@ def counted(count: int, noun: str, plural: str = "") -> str:
 def listed(items: Sequence[str], last_word: str = "and") -> str:
     """Such as "a, b and c"."""
     return f"{', '.join(items[:-1])} {last_word} {items[-1]}" if len(items) > 1 else "".join(items)
+
+
+def first_few(items: Iterable[object], most: int = 12) -> str:
+    """The start of a list, for a message."""
+    names = [str(item) for item in dict.fromkeys(items)]
+    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
 
 
 def printable(text: str) -> str:

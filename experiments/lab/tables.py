@@ -105,7 +105,7 @@ def _text(column: str, cell: Any) -> str:
     sign = "+" * column.endswith("change")
     if column.startswith(_RANK):
         return f"{cell:.2f}"
-    return f"{cell:{sign}.3f}" if "AUC" in column or column.startswith("p,") else f"{cell:{sign}.1%}"
+    return f"{cell:{sign}z.3f}" if "AUC" in column or column.startswith("p,") else f"{cell:{sign}z.1%}"
 
 
 def _plain(text: str) -> str:

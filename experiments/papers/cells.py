@@ -1,6 +1,7 @@
 """LMPL's cells and planes over points in a plane."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -23,7 +24,7 @@ def blobs() -> tuple[np.ndarray, np.ndarray]:
     return points, blob % 3
 
 
-def scatter(axes: Axes, points: np.ndarray, labels: np.ndarray, names: Sequence[str]) -> None:
+def scatter(axes: Any, points: np.ndarray, labels: np.ndarray, names: Sequence[str]) -> None:
     for label, name in enumerate(names):
         marker = _MARKERS[label % len(_MARKERS)]
         axes.scatter(*points[labels == label].T, s=10, marker=marker, color=f"C{label}", label=f" {name}")

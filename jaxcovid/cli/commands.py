@@ -1,6 +1,7 @@
 """A function for each command. What it needs loads only once the flags have proved sound."""
 
 import csv
+import gc
 import io
 import itertools
 import shlex
@@ -67,6 +68,8 @@ def train(args: Namespace) -> None:
 
 
 def predict(args: Namespace) -> int:
+    # Importing and tracing make a million lasting objects, which the collector would scan again and again.
+    gc.set_threshold(100_000)
     start_jax()
     from ..runs.predicting import cells, header, images_in
 

@@ -2,7 +2,6 @@
 
 import argparse
 import contextlib
-import gc
 import glob
 import os
 import re
@@ -18,8 +17,6 @@ from ..folders import cache_folder
 def start_jax() -> None:
     """Keep compiled programs on disk, so that only a command's first use waits for them."""
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
-    # Importing and tracing make a million lasting objects, which the collector would scan again and again.
-    gc.set_threshold(100_000)
     import jax
 
     with contextlib.suppress(OSError):

@@ -6,7 +6,8 @@ from pathlib import Path
 import pandas as pd
 
 from ..errors import DataError
-from .columns import listed, split_named
+from ..wording import first_few
+from .columns import split_named
 from .files import LeftOut, images_below
 from .listing import Listing
 
@@ -25,7 +26,7 @@ def from_class_folders(root: Path) -> Listing:
     splits = {top: split_named(top) for top in tops if split_named(top)}
     if splits and len(splits) < len(tops) and "train" not in splits.values():
         raise DataError(
-            f"{root} mixes splits and classes ({listed(sorted(tops))}); put each class inside a split."
+            f"{root} mixes splits and classes ({first_few(sorted(tops))}); put each class inside a split."
         )
     rows = []
     for path, parts in folders.items():

@@ -4,7 +4,6 @@ import math
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable
 
 import pandas as pd
 
@@ -88,9 +87,3 @@ def years(text: str) -> float:
     match = re.fullmatch(r"(\d+(?:[.,]\d+)?(?:e[-+]?\d\d?)?)\s*([ymwd]?)[a-z]*\+?", folded(text))
     per_year = {"m": 12, "w": 52.18, "d": 365.25}
     return float(match[1].replace(",", ".")) / per_year.get(match[2], 1) if match else math.nan
-
-
-def listed(items: Iterable[object], most: int = 12) -> str:
-    """The start of a list, for a message."""
-    names = [str(item) for item in dict.fromkeys(items)]
-    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")

@@ -7,8 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from ..wording import counted
-from .columns import listed
+from ..wording import counted, first_few
 from .duplicates import Fingerprints, fingerprints
 from .files import LeftOut
 from .pictures import Pictures
@@ -40,7 +39,7 @@ class Dataset:
         return len(self.table)
 
     def __repr__(self) -> str:
-        return f"<Dataset of {len(self):,} images: {listed(self.classes)}>"
+        return f"<Dataset of {len(self):,} images: {first_few(self.classes)}>"
 
     @property
     def paths(self) -> np.ndarray:
@@ -101,11 +100,11 @@ class Dataset:
             if column in table:
                 counts = table[column].replace("", "unknown").value_counts()
                 lines.append(
-                    f"{column.capitalize()}: {listed(f'{name} {n:,}' for name, n in counts.items())}."
+                    f"{column.capitalize()}: {first_few(f'{name} {n:,}' for name, n in counts.items())}."
                 )
         if self.findings is not None:
             counts = self.findings.sum().sort_values(ascending=False, kind="stable")
-            lines.append(f"Findings: {listed((f'{name} {n:,.0f}' for name, n in counts.items()), 20)}.")
+            lines.append(f"Findings: {first_few((f'{name} {n:,.0f}' for name, n in counts.items()), 20)}.")
         if self.duplicates:
             copies = counted(sum(map(len, self.duplicates)), "image")
             lines.append(

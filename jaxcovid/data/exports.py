@@ -6,7 +6,8 @@ from collections import defaultdict
 import pandas as pd
 
 from ..errors import DataError, UsageError
-from .columns import KEY_HEADERS, folded, listed, plain
+from ..wording import first_few
+from .columns import KEY_HEADERS, folded, plain
 from .files import LeftOut, images_below
 from .listing import Listing, identifiers, patients_in_paths, read_headers
 from .manifests import NO_ROW, image_folder, standard_table
@@ -19,7 +20,7 @@ TAG = "_tag "
 def key_columns(sheet: Sheet, options: DataOptions) -> list[tuple[str, str]]:
     """The (column, DICOM identifier) pairs that the sheet might be joined on, the most exact first."""
     if options.key_tag not in (None, *KEY_HEADERS):
-        raise UsageError(f"--key-tag takes one of {listed(KEY_HEADERS)}, not {options.key_tag!r}.")
+        raise UsageError(f"--key-tag takes one of {first_few(KEY_HEADERS)}, not {options.key_tag!r}.")
     kinds = [options.key_tag] if options.key_tag else list(KEY_HEADERS)
     if options.key_column:
         column = sheet.column(options.key_column)
@@ -38,7 +39,7 @@ def from_export(sheet: Sheet, options: DataOptions) -> Listing:
     if not pairs:
         raise DataError(
             f"{sheet.path} has no column of paths, accession numbers, studies or patients; "
-            f"name one of {listed(sheet.cells, 40)} with --path-column or --key-column."
+            f"name one of {first_few(sheet.cells, 40)} with --path-column or --key-column."
         )
     rows = standard_table(sheet, options).drop(columns="path", errors="ignore")
     root = image_folder(sheet, options)
@@ -85,14 +86,14 @@ def _choose_key(
         meant = {tag: keys for tag, keys in meant.items() if keys.notna().any()}
         if len({tuple(tags[tag]) for tag in meant}) > 1 and len(kinds) > 1:
             raise DataError(
-                f"Column {column!r} of {sheet.path} matches {listed(meant)}; choose with --key-tag."
+                f"Column {column!r} of {sheet.path} matches {first_few(meant)}; choose with --key-tag."
             )
         for tag, keys in meant.items():
             return column, tag.removesuffix("_id"), tags[tag], keys
     column, kind = pairs[0]
-    examples = listed(filter(None, tags.get(kind, [])), 3)
+    examples = first_few(filter(None, tags.get(kind, [])), 3)
     raise DataError(
-        f"No {column!r} in {sheet.path} ({listed(sheet.cells[column], 3)}) matches the {kind} of a "
+        f"No {column!r} in {sheet.path} ({first_few(sheet.cells[column], 3)}) matches the {kind} of a "
         f"DICOM file in {listing.root} ({examples or 'none has one'}); check --images and --key-column."
     )
 
@@ -118,8 +119,8 @@ def _match(sheet: Sheet, typed: pd.Series, in_files: set[str]) -> pd.Series:
             found = [other for other in found if other not in all_typed]
         if len(found) > 1:
             raise DataError(
-                f"{key!r} in row {listed(typed.index[typed == key])} of {sheet.path} could be "
-                f"{listed(found)}; format that column as text, and type its leading zeros."
+                f"{key!r} in row {first_few(typed.index[typed == key])} of {sheet.path} could be "
+                f"{first_few(found)}; format that column as text, and type its leading zeros."
             )
         meant[key] = found[0] if found else None
     return typed.map(meant)

@@ -6,7 +6,8 @@ from collections.abc import Iterable
 import pandas as pd
 
 from ..errors import DataError
-from .columns import folded, listed
+from ..wording import first_few
+from .columns import folded
 from .listing import FINDING
 from .sheets import Sheet
 
@@ -45,8 +46,8 @@ def finding_columns(sheet: Sheet, names: Iterable[str]) -> dict[str, pd.Series]:
         elif answers.isin(["0", "1"]).any():
             odd = cells[answers.isna()]
             raise DataError(
-                f"Column {column!r} of {sheet.path} holds {listed(map(repr, odd), 3)} in row "
-                f"{listed(odd.index)}; write 1, 0, -1 for uncertain, or nothing."
+                f"Column {column!r} of {sheet.path} holds {first_few(map(repr, odd), 3)} in row "
+                f"{first_few(odd.index)}; write 1, 0, -1 for uncertain, or nothing."
             )
         else:
             findings |= from_lists(cells)
@@ -58,7 +59,8 @@ def label_by_findings(sheet: Sheet, table: pd.DataFrame) -> pd.Series:
     findings = table.loc[:, table.columns.astype(str).str.startswith(FINDING)]
     if findings.columns.empty:
         raise DataError(
-            f"{sheet.path} has no column 'label'; name one of {listed(sheet.cells, 40)} with --label-column."
+            f"{sheet.path} has no column 'label'; name one of {first_few(sheet.cells, 40)} "
+            "with --label-column."
         )
     stated = FINDING + NO_FINDING in findings
     clear = findings[FINDING + NO_FINDING] == "1" if stated else (findings != "1").all(axis=1)

@@ -8,7 +8,7 @@ from pathlib import Path
 import pandas as pd
 
 from ..errors import DataError, UsageError
-from .columns import listed
+from ..wording import first_few
 from .files import NOT_A_PICTURE, LeftOut, headers
 
 FINDING = "_finding "
@@ -47,9 +47,9 @@ class Listing:
     def locate(self, rows: pd.DataFrame) -> str:
         """Where the user can find these rows, for a message."""
         if "_row" not in rows:
-            return listed(rows.path)
+            return first_few(rows.path)
         numbers = sorted(set(map(int, rows["_row"])))
-        return f"row{'s' * (len(numbers) > 1)} {listed(numbers, 30)} of {self.source}"
+        return f"row{'s' * (len(numbers) > 1)} {first_few(numbers, 30)} of {self.source}"
 
 
 def read_headers(listing: Listing) -> pd.DataFrame:

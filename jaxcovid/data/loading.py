@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 
 from ..errors import DataError
-from .columns import FILE_COLUMNS, HEADERS, listed, one_spelling, sex_named, view_named, years
+from ..wording import first_few
+from .columns import FILE_COLUMNS, HEADERS, one_spelling, sex_named, view_named, years
 from .dataset import Dataset
 from .duplicates import duplicate_pairs, fingerprints
 from .exports import TAG, choose_studies
@@ -73,7 +74,7 @@ def _select(listing: Listing, options: DataOptions) -> None:
 def _check_missing(listing: Listing, options: DataOptions) -> None:
     absent = listing.table[listing.table["_missing"]]
     if len(absent) and (len(absent) == len(listing.table) or not options.skip_unreadable):
-        paths = listed(absent.path.replace("", "an empty cell"), 3)
+        paths = first_few(absent.path.replace("", "an empty cell"), 3)
         raise DataError(
             f"There is no file for {listing.locate(absent)} ({paths}); "
             "correct the path, name the images' folder with --images, or go on with --skip-unreadable."
@@ -101,7 +102,7 @@ def _one_row_per_file(listing: Listing) -> None:
     for column in ["label", *(column for column in table if column.startswith(FINDING))]:
         if len(torn := repeated[repeated.groupby("path")[column].transform("nunique") > 1]):
             raise DataError(
-                f"One image has two labels in {listing.locate(torn)} ({listed(torn.path, 3)}); "
+                f"One image has two labels in {listing.locate(torn)} ({first_few(torn.path, 3)}); "
                 "keep one row for each image."
             )
     # An image listed for both training and testing is a training image.
@@ -126,7 +127,7 @@ def _decode(
     if not readable.any():
         reasons = Counter(reason for _, reason in listing.left_out)
         raise DataError(
-            f"No image in {listing.source} is left ({listed(f'{n}: {r}' for r, n in reasons.items())})."
+            f"No image in {listing.source} is left ({first_few(f'{n}: {r}' for r, n in reasons.items())})."
         )
     listing.left_out += unreadable
     listing.table = listing.table[readable].reset_index(drop=True)

@@ -8,7 +8,7 @@ from functools import cached_property
 from pathlib import Path, PureWindowsPath
 
 from ..errors import DataError
-from .columns import listed
+from ..wording import first_few
 from .files import IMAGE_SUFFIXES, images_below, visible
 
 
@@ -48,7 +48,7 @@ class Locator:
         found = self._beside(Path(literal)) or self._anywhere(PureWindowsPath(typed))
         found = [path for path in found if _key(typed).endswith((_key(path.name), _key(path.stem)))] or found
         if len(found) > 1:
-            raise DataError(f"{typed!r} could be {listed(found, 3)}; write its folder and extension")
+            raise DataError(f"{typed!r} could be {first_few(found, 3)}; write its folder and extension")
         return str(found[0]) if found else None
 
     def _beside(self, path: Path) -> list[Path]:

@@ -7,7 +7,8 @@ from pathlib import Path
 import pandas as pd
 
 from ..errors import DataError
-from .columns import FILE_COLUMNS, HEADERS, listed, split_named
+from ..wording import first_few
+from .columns import FILE_COLUMNS, HEADERS, split_named
 from .files import LeftOut, images_below
 from .findings import finding_columns, label_by_findings
 from .listing import Listing
@@ -47,7 +48,7 @@ def standard_table(sheet: Sheet, options: DataOptions, own: Mapping[str, pd.Seri
             found = []
         if role == "label" and len(found) > 1:
             raise DataError(
-                f"The labels in {sheet.path} could be {listed(found)}; choose with --label-column."
+                f"The labels in {sheet.path} could be {first_few(found)}; choose with --label-column."
             )
         if found:
             table[role] = sheet.cells[found[0]]
@@ -67,8 +68,8 @@ def _splits(sheet: Sheet, typed: pd.Series) -> pd.Series:
     splits = typed.map({name: split_named(name) if name else "" for name in set(typed)})
     if len(unknown := typed[splits.isna()]):
         raise DataError(
-            f"The split in row {listed(unknown.index)} of {sheet.path} is {listed(map(repr, unknown), 3)}; "
-            "write train, val or test, or head the column 'fold'."
+            f"The split in row {first_few(unknown.index)} of {sheet.path} is "
+            f"{first_few(map(repr, unknown), 3)}; write train, val or test, or head the column 'fold'."
         )
     return splits
 

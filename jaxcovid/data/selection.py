@@ -6,7 +6,8 @@ import re
 import pandas as pd
 
 from ..errors import DataError, UsageError
-from .columns import FRONTAL, HEADERS, folded, listed, plain, sex_named, split_named, view_named, years
+from ..wording import first_few
+from .columns import FRONTAL, HEADERS, folded, plain, sex_named, split_named, view_named, years
 from .findings import finding_named
 from .listing import FINDING, Listing
 from .options import DataOptions
@@ -40,12 +41,14 @@ def apply_filters(listing: Listing, tests: tuple[str, ...], final: bool = True) 
             waiting.append(test)
             continue
         if column is None:
-            raise UsageError(f"--where names no column in {test!r}; the columns are {listed(columns, 40)}.")
+            raise UsageError(
+                f"--where names no column in {test!r}; the columns are {first_few(columns, 40)}."
+            )
         values = listing.table[column]
         passes = _passes(column, values, relation, wanted)
         if len(values) and not passes.any():
             raise DataError(
-                f"No image passes --where {test!r}; that column holds {listed(map(repr, values))}."
+                f"No image passes --where {test!r}; that column holds {first_few(map(repr, values))}."
             )
         # A file whose tags could not be read has not failed the test; it will be reported as unreadable.
         listing.leave_out(~passes & (listing.text("_fault") == ""), "excluded by a filter")
@@ -112,7 +115,7 @@ def _classes_named(typed: str, classes: list[str], flag: str) -> list[str]:
     known = {folded(name): name for name in classes}
     names = [typed] if folded(typed) in known else typed.split(",")
     if unknown := [name for name in names if folded(name) not in known]:
-        raise UsageError(f"{flag} names {unknown[0]!r}, but the classes are {listed(classes, 30)}.")
+        raise UsageError(f"{flag} names {unknown[0]!r}, but the classes are {first_few(classes, 30)}.")
     return [known[folded(name)] for name in names]
 
 

@@ -14,7 +14,8 @@ import pandas as pd
 
 from ..decoding import text_of
 from ..errors import DataError
-from .columns import HEADERS, KEY_HEADERS, folded, listed, plain
+from ..wording import first_few
+from .columns import HEADERS, KEY_HEADERS, folded, plain
 
 SHEET_SUFFIXES = (".csv", ".tsv", ".xlsx", ".xlsm")
 _SEPARATORS = "\t;,|"
@@ -36,7 +37,9 @@ class Sheet:
         """The column that the user named."""
         found = [folded(name)] if folded(name) in self.cells else self.find(plain(name))
         if not found:
-            raise DataError(f"{self.path} has no column {name!r}; its columns are {listed(self.cells, 40)}.")
+            raise DataError(
+                f"{self.path} has no column {name!r}; its columns are {first_few(self.cells, 40)}."
+            )
         return found[0]
 
 

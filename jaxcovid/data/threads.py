@@ -1,4 +1,4 @@
-"""Work on many files with every core. The decoders release the GIL, so threads are enough."""
+"""Work on many items with every core. The decoders and XLA release the GIL, so threads are enough."""
 
 import os
 from collections import deque
@@ -16,14 +16,24 @@ def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def thread_map(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
-    """`map` in order, working only a little ahead, so that memory is bounded and Ctrl-C is quick."""
-    threads = min(cores(), _MOST_THREADS)
+def thread_map(
+    function: Callable[[Item], Result], items: Iterable[Item], most: int = _MOST_THREADS, lead: int = 4
+) -> Iterator[Result]:
+    """`map` in order. Each thread has only `lead` items waiting, so memory is bounded and Ctrl-C is quick."""
+    threads = min(cores(), most)
     waiting: deque[Future[Result]] = deque()
-    with ThreadPoolExecutor(threads) as pool:
+    pool = ThreadPoolExecutor(threads)
+    try:
         for item in items:
             waiting.append(pool.submit(function, item))
-            if len(waiting) > 4 * threads:
+            if len(waiting) > lead * threads:
                 yield waiting.popleft().result()
         while waiting:
             yield waiting.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def ahead(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+    """`map`, which works on the next item while the caller uses this result."""
+    return thread_map(function, items, most=1, lead=1)

@@ -1,5 +1,6 @@
 """The one `fit`, which runs any recipe. All that it learns, it learns from the rows that it is given."""
 
+import gc
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -15,7 +16,7 @@ from .. import lmpl
 from ..calibration import fit_temperature, fit_threshold
 from ..data import Dataset, Pictures
 from ..errors import DataError, JaxcovidError, UsageError
-from ..nets.network import Carry, Network, view
+from ..nets.network import Carry, Network, named_weights, view
 from ..progress import SILENT, Progress
 from ..recipes import Recipe, find_recipe, first_trained, watched_stages
 from ..training.activations import Activations, Inputs
@@ -29,6 +30,7 @@ from .images import mean_quantiles
 from .model import Answers, Model, features_of, probabilities_of
 from .readout import Readouts
 
+_WORTH_COLLECTING = 2**26  # bytes of weights
 _NO_ROWS = np.zeros(0, np.int64)
 
 
@@ -88,6 +90,9 @@ class Fitter:
         self.network = assemble(design, [expert.network for expert in experts], seed)
         self._design = replace(design, recipe=self.recipe.without_paths())
         self.cuts = [self.network.before(first_trained(recipe.branches[0], stage)) for stage in recipe.stages]
+        self._large = (
+            sum(w.get_value().nbytes for w in named_weights(self.network).values()) > _WORTH_COLLECTING
+        )
         self.inputs = Inputs(pictures, recipe.augmentation, seed)
         self.trunk = self._trunk(self.network)
 
@@ -107,6 +112,8 @@ class Fitter:
         self, train: Rows, validation: Rows = _NO_ROWS, folder: Path | None = None, name: str = "Model"
     ) -> Fitted:
         """`validation` is the user's own part, if any. Checkpoints go to, and come from, `folder`."""
+        if self._large:
+            gc.collect()  # cycles of references keep copies of the last fold's weights alive
         with _memory_advice():
             rows = np.concatenate([train, validation])
             network, trunk = nnx.clone(self.network), self.trunk

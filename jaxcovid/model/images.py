@@ -9,9 +9,10 @@ import numpy as np
 
 from ..data import Pictures
 from ..data.picture import Picture
+from ..data.threads import ahead
 from ..errors import DataError
 from ..nets.network import Carry
-from ..training.activations import BLOCK, PictureSource, ahead, blocks
+from ..training.activations import BLOCK, PictureSource, blocks
 from ..transforms import quantiles
 
 Images = str | os.PathLike[str] | Sequence[str | os.PathLike[str]] | np.ndarray

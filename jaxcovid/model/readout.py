@@ -112,11 +112,11 @@ class Readouts:
         """The planes, for the two views side by side as the network gives them."""
         planes = self._fit(slice(None))
 
-        def on_features(vectors: Table) -> Table:
+        def on_features(vectors: Any) -> Any:
             parts = zip(self._spans, np.vsplit(vectors, [self._split]), strict=True)
             return np.vstack([span.on_features(part) for span, part in parts])
 
-        mean, gain = map(np.concatenate, zip(*(span.standard for span in self._spans), strict=True))
+        mean, gain = jax.tree.map(lambda *parts: np.concatenate(parts), *(s.standard for s in self._spans))
         return planes._replace(
             mean=mean,
             scale=gain,

@@ -4,14 +4,13 @@ import functools
 import itertools
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
 import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from jaxcovid.data.threads import cores
+from jaxcovid.data.threads import thread_map
 from jaxcovid.nets.arithmetic.windows import on_cpu
 
 Batch = tuple[np.ndarray, ...]
@@ -19,8 +18,6 @@ Batch = tuple[np.ndarray, ...]
 # Four images share each reading of the weights, and their maps still fit in the cache.
 _CPU_CHUNK = 4
 _ACCELERATOR_CHUNK = 32
-# Chunks handed to each worker before the first result is awaited: the input is read while they run.
-_CHUNKS_AHEAD = 4
 # Each worker needs memory of its own. XLA's threads fill any further cores.
 _MOST_WORKERS = 16
 
@@ -53,9 +50,7 @@ def _run_rows(function: Callable[..., Any], state: Any, rows: Iterator[Batch]) -
     program, sizes_compiled = _program(function, structure)
     devices = jax.local_devices()[:1] if on_cpu() else jax.local_devices()
     # On a CPU each core runs chunks of its own, which stay in its cache and never wait for another core.
-    workers, size = (
-        (min(cores(), _MOST_WORKERS), _CPU_CHUNK) if on_cpu() else (2, _ACCELERATOR_CHUNK * len(devices))
-    )
+    workers, size = (_MOST_WORKERS, _CPU_CHUNK) if on_cpu() else (2, _ACCELERATOR_CHUNK * len(devices))
     mesh = Mesh(np.array(devices), "rows")
     leaves = jax.device_put(leaves, NamedSharding(mesh, PartitionSpec()))
 
@@ -72,17 +67,8 @@ def _run_rows(function: Callable[..., Any], state: Any, rows: Iterator[Batch]) -
         size = 1
     sizes_compiled.add(size)
     rows = itertools.chain(opening, rows)
-    pool = ThreadPoolExecutor(workers)
-    running: deque[Future[list[Any]]] = deque()
-    try:
-        while chunk := list(itertools.islice(rows, size)):
-            running.append(pool.submit(run, chunk))
-            if len(running) > workers * _CHUNKS_AHEAD:
-                yield from running.popleft().result()
-        while running:
-            yield from running.popleft().result()
-    finally:
-        pool.shutdown(cancel_futures=True)
+    for results in thread_map(run, iter(lambda: list(itertools.islice(rows, size)), []), workers):
+        yield from results
 
 
 @functools.lru_cache(maxsize=16)

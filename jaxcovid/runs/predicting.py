@@ -7,11 +7,12 @@ from typing import NamedTuple
 import numpy as np
 
 from ..data import Pictures, find_images
+from ..data.threads import ahead
 from ..errors import DataError
 from ..model import Model
 from ..nets.network import Carry
 from ..progress import SILENT, Progress
-from ..training.activations import ahead, blocks
+from ..training.activations import blocks
 
 
 class Prediction(NamedTuple):

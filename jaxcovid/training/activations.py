@@ -2,9 +2,8 @@
 
 import hashlib
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
-from typing import Protocol, TypeVar
+from typing import Protocol
 
 import numpy as np
 
@@ -17,8 +16,6 @@ from . import hosts
 from .samples import Items
 from .store import Store
 
-T = TypeVar("T")
-U = TypeVar("U")
 BLOCK = 64
 
 
@@ -26,18 +23,6 @@ class PictureSource(Protocol):
     def __len__(self) -> int: ...
 
     def take(self, indices: np.ndarray, /) -> tuple[np.ndarray, np.ndarray]: ...
-
-
-def ahead(function: Callable[[T], U], inputs: Iterable[T]) -> Iterator[U]:
-    """`map`, which works on the next input while the caller uses this result."""
-    with ThreadPoolExecutor(1) as worker:
-        waiting = None
-        for value in inputs:
-            ready, waiting = waiting, worker.submit(function, value)
-            if ready:
-                yield ready.result()
-        if waiting:
-            yield waiting.result()
 
 
 def blocks(items: np.ndarray) -> list[np.ndarray]:

@@ -8,12 +8,13 @@ import jax
 import numpy as np
 from flax import nnx
 
+from ..data.threads import ahead
 from ..errors import JaxcovidError
 from ..nets.network import Network
 from ..progress import Progress
 from ..recipes import Recipe, Stage
 from . import hosts
-from .activations import Activations, ahead
+from .activations import Activations
 from .checkpoints import Checkpoints
 from .losses import tally
 from .samples import Curriculum, Items, Rows, Samples, originals

@@ -49,7 +49,7 @@ def scores_through(
     both, shares = jnp.hstack([first, second]), support[:, None] / jnp.maximum(support.sum(), 1e-6)
     mean = (shares * both).sum(axis=0)
     # Not the support's own variance: a few dozen samples leave too many features dead.
-    views = jnp.hsplit(Standard.of(mean, jax.lax.stop_gradient(both.var(axis=0)))(both), [first.shape[1]])
+    views = jnp.split(Standard.of(mean, jax.lax.stop_gradient(both.var(axis=0)))(both), [first.shape[1]], 1)
     fitted = (
         fusion.fit_cca(*views, recipe.components, recipe.ridge, support)
         if parts_of(recipe.fusion)[0]

@@ -16,7 +16,7 @@ from jaxcovid.model import Fitter, samples_of
 from jaxcovid.nets.compiled import Compiled
 from jaxcovid.nets.network import named_weights
 from jaxcovid.progress import SILENT
-from jaxcovid.recipes import RECIPES, Branch, Expert, OperatingPoint
+from jaxcovid.recipes import RECIPES, Branch, Expert, OperatingPoint, Pool
 from jaxcovid.training.arrays import read_arrays
 from jaxcovid.transforms import Preprocessing
 
@@ -90,7 +90,7 @@ def test_experts_stay_as_they_were_trained(trained):
 
 def test_training_through_the_classifier_moves_the_top_block_alone(trained):
     frozen, through = (
-        named_weights(jaxcovid.load(trained(name)[0]).network) for name in ("default", "through-lmpl")
+        named_weights(jaxcovid.load(trained(name)[0]).network) for name in ("fast", "through-lmpl")
     )
     moved = {
         name for name in through if not np.array_equal(frozen[name].get_value(), through[name].get_value())
@@ -156,3 +156,20 @@ def test_a_model_of_a_newer_format_is_refused(tmp_path):
     (tmp_path / "model.json").write_text('{"format": 99}')
     with pytest.raises(JaxcovidError, match="upgrade jaxcovid"):
         jaxcovid.load(tmp_path)
+
+
+@pytest.mark.parametrize("method", ["gradcam", "occlusion"])
+def test_heat_maps_see_a_second_branch(method, on_tiny, data):
+    side = Branch("tiny", until="early", views=(Pool("early", 2, "second", "deviation"),))
+    recipe = on_tiny("fast", branches=(Branch("tiny", views="embedding"), side), fusion="second")
+    assert heat_maps(jaxcovid.fit(recipe, data), data.paths[:4], method).max(axis=(1, 2)).tolist() == [1] * 4
+
+
+def test_the_default_with_its_real_backbones_learns_and_stores_no_images_features(data, tmp_path):
+    recipe = replace(RECIPES["default"], preprocessing=Preprocessing(64))
+    jaxcovid.save(jaxcovid.fit(recipe, data.subset(np.arange(60) % 5 > 0)), tmp_path / "model")
+    assert (jaxcovid.load(tmp_path).predict(data.paths[::5]) == data.labels[::5]).mean() > 0.7
+    arrays = read_arrays(tmp_path / "model" / "checkpoint")
+    (features,) = arrays["lmpl/mean"].shape
+    # A mean and a scale, three planes, and three classes' directions.
+    assert sum(array.size for array in arrays.values() if features in array.shape) == 8 * features

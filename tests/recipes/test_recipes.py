@@ -61,3 +61,13 @@ def test_flags_reach_their_fields_and_leave_the_rest():
 )
 def test_one_recipe_finds_the_top_of_any_backbone(backbone, stage):
     assert first_trained(Branch(backbone), Stage("top")) == stage
+
+
+def test_one_backbone_takes_the_place_of_the_defaults_two():
+    assert change(RECIPES["default"], Changes(backbone="resnet18")).branches == (Branch("resnet18"),)
+
+
+def test_a_folder_of_weights_serves_every_branch_and_a_file_the_first(tmp_path):
+    for weights, second in ((tmp_path, str(tmp_path)), (tmp_path / "one.safetensors", None)):
+        branches = change(RECIPES["default"], Changes(weights=str(weights))).branches
+        assert [branch.weights for branch in branches] == [str(weights), second]

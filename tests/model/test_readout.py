@@ -1,0 +1,64 @@
+"""Planes that are fitted in the samples' span and folded back, against the plain pipeline."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer, StandardScaler
+
+from jaxcovid import CCAFusion, LMPLClassifier, lmpl
+from jaxcovid.model import readout
+from jaxcovid.model.checks import plan_checks
+from jaxcovid.recipes import RECIPES, OperatingPoint
+from jaxcovid.training.samples import Samples
+
+FAST, TRAIN, WIDTH = replace(RECIPES["fast"], components=8), 60, 150
+LABELS = np.arange(90) % 3
+
+
+def samples(noise):
+    random = np.random.default_rng(0)
+    causes = random.standard_normal((90, 12)) + 1.5 * np.eye(12)[LABELS]
+    x = causes @ random.standard_normal((12, 2 * WIDTH)) + noise * random.standard_normal((90, 2 * WIDTH))
+    return (5 + x * random.uniform(0.5, 2, 2 * WIDTH)).astype(np.float32)
+
+
+def folded_scores(x, recipe):
+    def collect(rows, select):
+        return select({"first": x[rows, :WIDTH], "second": x[rows, WIDTH:]})
+
+    model = readout.Readouts(recipe, collect, LABELS[:TRAIN], np.arange(TRAIN), 0).of_all()
+    assert model.normals.shape == (2 * WIDTH, 3)
+    return np.asarray(lmpl.scores(model, x[TRAIN:]))
+
+
+@pytest.mark.parametrize(
+    ("fusion", "step"),
+    [
+        ("cca-sum", CCAFusion(8, ridge=FAST.ridge)),
+        ("sum", FunctionTransformer(lambda x: x[:, :WIDTH] + x[:, WIDTH:])),
+    ],
+)
+def test_folded_planes_score_new_samples_as_the_pipeline_does(fusion, step):
+    x, classifier = samples(noise=1), LMPLClassifier(FAST.C, clusters=1, standardize=False, refine=None)
+    pipeline = make_pipeline(StandardScaler(), step, classifier).fit(x[:TRAIN], LABELS[:TRAIN])
+    expected = pipeline.decision_function(x[TRAIN:])
+    np.testing.assert_allclose(folded_scores(x, replace(FAST, fusion=fusion)), expected, atol=0.03)
+
+
+def test_samples_beyond_the_spanning_ones_are_learnt_from_too(monkeypatch):
+    x = samples(noise=0.01)
+    whole = folded_scores(x, FAST)
+    monkeypatch.setattr(readout, "MOST_SPANNING", 40)
+    # The two differ a little, since the spanning samples alone set each feature's scale.
+    assert np.corrcoef(whole.ravel(), folded_scores(x, FAST).ravel())[0, 1] > 0.98
+
+
+def test_a_rehearsal_is_small_but_keeps_a_rare_class_unless_it_sets_a_threshold():
+    rows = np.arange(3000)
+    rare = Samples(("common", "rare"), (rows < 4).astype(int), rows)
+    ((kept, held),) = plan_checks(FAST, rare, rows, rows[:0], 0)
+    assert len(kept) == 1024 and rare.labels[kept].any() and not np.isin(kept, held).any()
+    point = replace(FAST, operating_point=OperatingPoint("rare", "sensitivity", 0.9))
+    assert [len(kept) + len(held) for kept, held in plan_checks(point, rare, rows, rows[:0], 0)] == [3000] * 4
