@@ -16,6 +16,7 @@ from jaxcovid.transforms import clahe
 
 from .lab import plots
 from .lab.command import command
+from .lab.heads import Refit
 from .lab.study import Method, Study
 from .papers import lmpl
 from .papers.cells import as_published, blobs, draw_cells, scatter
@@ -37,7 +38,7 @@ def main(study: Study) -> None:
     }
     plots.save(_cells(panels, *blobs(), "ABC"), study.out / "figure6.png")
 
-    (outcome,) = study.run(trial, [Method("the proposed system", system)])
+    (outcome,) = study.run(trial, [Method("the proposed system", system, Refit({"fusion": system.fusion}))])
     missed = outcome.rows[(outcome.found.labels == covid) & (outcome.found.predicted != covid)]
     fold, fit = max(
         zip(trial.folds, study.fits(trial, system), strict=True),

@@ -56,7 +56,7 @@ def change(recipe: Recipe, changes: Changes) -> Recipe:
         recipe,
         preprocessing=replace(recipe.preprocessing, **given("size", "contrast")),
         augmentation=augmentation,
-        branches=_branches(recipe.branches, changes),
+        branches=_branches(recipe, changes, newly_trained=bool(stages) and not recipe.stages),
         experts=_experts(recipe.experts, changes.expert),
         stages=tuple(replace(stage, **given("batch_size")) for stage in stages),
         operating_point=_point(changes.operating_point)
@@ -66,15 +66,13 @@ def change(recipe: Recipe, changes: Changes) -> Recipe:
     )
 
 
-def _branches(branches: tuple[Branch, ...], changes: Changes) -> tuple[Branch, ...]:
+def _branches(recipe: Recipe, changes: Changes, *, newly_trained: bool) -> tuple[Branch, ...]:
     """A folder of weights serves every branch, and a file the first."""
-    first, *others = branches
-    if changes.backbone:
-        # The views of several branches were made for those backbones together.
-        first, others = (
-            replace(first, backbone=changes.backbone, views="standard" if others else first.views),
-            [],
-        )
+    first, *others = recipe.branches
+    if others and (changes.backbone or newly_trained):
+        # The views of several branches were made for those backbones together, and frozen.
+        first, others = replace(first, views="standard"), []
+    first = replace(first, backbone=changes.backbone or first.backbone)
     if changes.weights:
         weights = _absolute(changes.weights)
         first = replace(first, weights=weights)

@@ -14,6 +14,7 @@ from jaxcovid.recipes import RECIPES, OperatingPoint
 from jaxcovid.training.samples import Samples
 
 FAST, TRAIN, WIDTH = replace(RECIPES["fast"], components=8), 60, 150
+PLAIN = LMPLClassifier(FAST.C, clusters=1, standardize=False, refine=None)
 LABELS = np.arange(90) % 3
 
 
@@ -41,18 +42,19 @@ def folded_scores(x, recipe):
     ],
 )
 def test_folded_planes_score_new_samples_as_the_pipeline_does(fusion, step):
-    x, classifier = samples(noise=1), LMPLClassifier(FAST.C, clusters=1, standardize=False, refine=None)
-    pipeline = make_pipeline(StandardScaler(), step, classifier).fit(x[:TRAIN], LABELS[:TRAIN])
+    x = samples(noise=1)
+    pipeline = make_pipeline(StandardScaler(), step, PLAIN).fit(x[:TRAIN], LABELS[:TRAIN])
     expected = pipeline.decision_function(x[TRAIN:])
     np.testing.assert_allclose(folded_scores(x, replace(FAST, fusion=fusion)), expected, atol=0.03)
 
 
 def test_samples_beyond_the_spanning_ones_are_learnt_from_too(monkeypatch):
-    x = samples(noise=0.01)
-    whole = folded_scores(x, FAST)
+    # Twelve causes lie in the span of any 40 samples. Those samples alone set each feature's scale.
     monkeypatch.setattr(readout, "MOST_SPANNING", 40)
-    # The two differ a little, since the spanning samples alone set each feature's scale.
-    assert np.corrcoef(whole.ravel(), folded_scores(x, FAST).ravel())[0, 1] > 0.98
+    x = samples(noise=0)
+    scaled = StandardScaler().fit(x[np.random.default_rng(0).permutation(TRAIN)[:40]]).transform(x)
+    pipeline = make_pipeline(CCAFusion(8, ridge=FAST.ridge), PLAIN).fit(scaled[:TRAIN], LABELS[:TRAIN])
+    np.testing.assert_allclose(folded_scores(x, FAST), pipeline.decision_function(scaled[TRAIN:]), atol=0.03)
 
 
 def test_a_rehearsal_is_small_but_keeps_a_rare_class_unless_it_sets_a_threshold():

@@ -12,6 +12,7 @@ from safetensors.numpy import load_file, save_file
 
 from jaxcovid.errors import JaxcovidError, UsageError
 from jaxcovid.nets import BACKBONES, blank_backbone, fetch_weights, for_inference, load_backbone, stage_names
+from jaxcovid.nets.backbones import dinov2
 from jaxcovid.nets.backbones.vgg import Enlarge
 from jaxcovid.nets.loading import timm_layout
 
@@ -172,3 +173,10 @@ def test_a_hub_that_is_down_is_asked_once_and_named_in_the_error(tmp_path):
         server.shutdown()
     assert "JaxcovidError: Cannot download the weights of vgg19" in result.stderr
     assert requests == ["/timm/vgg19.tv_in1k/resolve/main/model.safetensors"]
+
+
+def test_attention_over_many_tokens_is_jaxs_own():
+    query, key, value = np.random.default_rng(0).standard_normal((3, 2, 1030, 2, 64), np.float32)
+    found = dinov2._attend(*(x.reshape(2, 1030, 1, 128) for x in (query, key, value)))
+    expected = jax.nn.dot_product_attention(query, key, value)
+    np.testing.assert_allclose(found.reshape(expected.shape), expected, atol=1e-5)

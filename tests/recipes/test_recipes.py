@@ -65,6 +65,7 @@ def test_one_recipe_finds_the_top_of_any_backbone(backbone, stage):
 
 def test_one_backbone_takes_the_place_of_the_defaults_two():
     assert change(RECIPES["default"], Changes(backbone="resnet18")).branches == (Branch("resnet18"),)
+    assert change(RECIPES["default"], Changes(classifier="softmax")).branches == RECIPES["fast"].branches
 
 
 def test_a_folder_of_weights_serves_every_branch_and_a_file_the_first(tmp_path):

@@ -1,6 +1,7 @@
 """DINOv2 (Oquab et al. 2023), a vision transformer. Its stages pass on tokens: the class's, then a square."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import ClassVar
 
 import jax
@@ -17,6 +18,7 @@ from jaxcovid.numerics.linalg import matmul
 Tokens = Float[Array, "images tokens channels"]
 
 _PATCH, _TRAINED_CELLS, _HEAD_WIDTH = 14, 37, 64
+_MOST_TOKENS = 1024
 
 
 def dinov2(depth: int, width: int) -> Iterator[Layer]:
@@ -90,6 +92,12 @@ class TransformerLayer(nnx.Module):
 
 @jax.jit
 def _attend(*projections: Maps) -> Maps:
-    query, key, value = (x.reshape(*x.shape[:2], -1, _HEAD_WIDTH).swapaxes(1, 2) for x in projections)
-    weights = jax.nn.softmax(matmul(query / _HEAD_WIDTH**0.5, key.mT))
-    return matmul(weights, value).swapaxes(1, 2).reshape(projections[0].shape)
+    def attend(heads: list[Array]) -> Array:
+        query, key, value = heads
+        return matmul(jax.nn.softmax(matmul(query / _HEAD_WIDTH**0.5, key.mT)), value)
+
+    count, tokens, *_ = shape = projections[0].shape
+    heads = [x.reshape(count, tokens, -1, _HEAD_WIDTH).swapaxes(1, 2) for x in projections]
+    # The weights grow with the square of the tokens, so a large image goes a head at a time.
+    mixed = attend(heads) if tokens <= _MOST_TOKENS else jax.lax.map(partial(jax.lax.map, attend), heads)
+    return mixed.swapaxes(1, 2).reshape(shape)
