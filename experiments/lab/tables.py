@@ -38,11 +38,19 @@ def paired_rows(
     outcomes: Sequence[Outcome], metrics: Sequence[str], positive: int | None = None
 ) -> list[Row]:
     """`score_rows`, with how far each method is from the first."""
-    rows, base = score_rows(outcomes, metrics, positive), outcomes[0]
-    for row, outcome in zip(rows[1:], outcomes[1:], strict=True):
-        if outcome.predictions:
-            row |= {f"{metric}, change": difference(outcome, base, metric, positive) for metric in metrics}
+    rows = score_rows(outcomes, metrics, positive)
+    for metric in metrics:
+        add_changes(rows, outcomes, metric, positive)
     return rows
+
+
+def add_changes(
+    rows: Sequence[Row], outcomes: Sequence[Outcome], metric: str, positive: int | None = None
+) -> None:
+    """Each method's paired difference from the first."""
+    for row, outcome in zip(rows[1:], outcomes[1:], strict=True):
+        if outcome.predictions and outcomes[0].predictions:
+            row[f"{metric}, change"] = difference(outcome, outcomes[0], metric, positive)
 
 
 def add_ranks(rows: Sequence[Row], metrics: Sequence[str]) -> None:

@@ -10,7 +10,7 @@ from jaxcovid.recipes import PUBLISHED, RECIPES, Branch, Recipe
 
 from ..lab import plots
 from ..lab.study import Method, Outcome, Study
-from ..lab.tables import score_rows, write_table
+from ..lab.tables import add_changes, score_rows, write_table
 from ..lab.trials import Trial
 
 METRICS = ("Precision", "Sensitivity", "F1", "AUC")
@@ -37,12 +37,12 @@ def plain(study: Study, recipe: Recipe, backbone: str) -> Recipe:
     )
 
 
-def compare(
-    study: Study, name: str, title: str, trial: Trial, methods: Sequence[Method], *notes: str
-) -> list[Outcome]:
+def compare(study: Study, name: str, title: str, trial: Trial, methods: Sequence[Method]) -> list[Outcome]:
     """Write the table, and its ROC curves."""
     outcomes, positive = study.run(trial, methods), study.positive(trial.samples.classes)
-    write_table(study, name, title, trial, score_rows(outcomes, METRICS, positive), *notes)
+    rows = score_rows(outcomes, METRICS, positive)
+    add_changes(rows, outcomes, "AUC", positive)
+    write_table(study, name, title, trial, rows)
     plots.roc_curves(study.out / f"{name}-roc.png", outcomes, positive)
     return outcomes
 

@@ -8,7 +8,7 @@ from jaxcovid.options import option
 from jaxcovid.recipes import PUBLISHED, RECIPES, Branch, Recipe, Stage
 
 from ..lab.study import Method, Outcome, Study
-from ..lab.tables import add_ranks, friedman_note, score_rows, write_table
+from ..lab.tables import add_changes, add_ranks, friedman_note, score_rows, write_table
 from ..lab.trials import Trial
 
 METRICS = ("Sensitivity", "Precision", "F1", "Accuracy")
@@ -56,13 +56,19 @@ def published(study: Study, printed: Printed) -> list[float]:
 
 
 def compare(study: Study, number: int, title: str, *leagues: Sequence[Method]) -> list[Outcome]:
-    """Write the table of this number, or experiment 2's after it. Each league is ranked by itself."""
+    """Write the table of this number, or experiment 2's after it.
+
+    Each league is ranked by itself, and paired with the first, row for row.
+    """
     number, data = number + (study.flags.experiment == "2"), trial(study)
     outcomes = study.run(data, [method for together in zip(*leagues, strict=True) for method in together])
     rows, notes = score_rows(outcomes, METRICS), []
     for league in (slice(start, None, len(leagues)) for start in range(len(leagues))):
         add_ranks(rows[league], METRICS)
-        notes.append(friedman_note(outcomes[league], "Accuracy"))
+        among = f"Among the rows like {rows[league][0]['Method']}: " * (len(leagues) > 1)
+        notes.append(among + friedman_note(outcomes[league], "Accuracy"))
+    for line in (slice(start, start + len(leagues)) for start in range(0, len(rows), len(leagues))):
+        add_changes(rows[line], outcomes[line], "Accuracy")
     if vgg(study) != "vgg19":
         notes.append(f"VGG16 stands in for VGG19, which was {study.missing('vgg19')}.")
     write_table(study, f"table{number}", f"Table {number}: {title}", data, rows, *notes)
