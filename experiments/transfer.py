@@ -24,9 +24,9 @@ NETWORKS = {
 QUOTED = {
     "ResNet-50 of Sethy and Behra": (0.9538, "36"),
     "InceptionV3 of Narin et al.": (0.97, "26"),
-    "Xception of Apostolopoulos and Mpesiana": (0.8557, "33"),
+    "Xception of Ioannis et al.": (0.8557, "33"),
     "DarkNet of Ozturk et al.": (0.9808, "1.1"),
-    "VGG19 of Apostolopoulos and Mpesiana": (0.9875, "143"),
+    "VGG19 of Ioannis et al.": (0.9875, "143"),
 }
 
 
