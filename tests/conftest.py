@@ -1,3 +1,4 @@
+import gc
 import os
 from dataclasses import replace
 from pathlib import Path
@@ -69,10 +70,12 @@ def command(capsys):
     """Runs `jaxcovid` in this process, and gives its status, standard output and standard error."""
 
     def run(*words):
+        thresholds = gc.get_threshold()
         try:
             status = main([str(word) for word in words])
         except SystemExit as stop:
             status = stop.code
+        gc.set_threshold(*thresholds)
         return status, *capsys.readouterr()
 
     return run

@@ -1,5 +1,6 @@
 """A function for each command. What it needs loads only once the flags have proved sound."""
 
+import atexit
 import csv
 import gc
 import io
@@ -24,6 +25,8 @@ from ..spreadsheet import safe_cell
 from .flags import from_flags
 from .runtime import check_hosts, join_hosts, start_jax
 from .terminal import Terminal
+
+_FEW_IMAGES = 64
 
 
 def _recipe(args: Namespace) -> recipes.Recipe:
@@ -68,13 +71,18 @@ def train(args: Namespace) -> None:
 
 
 def predict(args: Namespace) -> int:
-    # Importing and tracing make a million lasting objects, which the collector would scan again and again.
-    gc.set_threshold(100_000)
+    # Importing and tracing make a million lasting objects, which the collector would scan again and again,
+    # and several times more at exit. A long job needs it back.
+    usual = gc.get_threshold()
+    gc.set_threshold(1_000_000)
+    atexit.register(gc.freeze)
     start_jax()
     from ..runs.predicting import cells, header, images_in
 
     paths, loaded, failed = images_in(args.inputs), model.load(args.run), 0
     on_screen = sys.stdout.isatty()
+    if len(paths) > _FEW_IMAGES:
+        gc.set_threshold(*usual)
 
     def rows() -> Iterable[list[str]]:
         nonlocal failed

@@ -37,7 +37,7 @@ def test_a_recipe_saved_on_windows_reads_as_a_clean_one(encoding, tmp_path):
         ("stages: [{epoch: 3}]", "stages.0.epoch"),
         ("preprocessing: {contrast: gamma}", "preprocessing.contrast"),
         ("classifier: softmax", "needs a stage"),
-        ("branches: [{backbone: alexnet}]", "no backbone called"),
+        ("branches: [{backbone: lenet}]", "no backbone called"),
         ("name: [", "not valid YAML"),
         ("", "not a recipe"),
     ],
