@@ -9,6 +9,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
+from jaxcovid.data.splits import NO_ROWS
 from jaxcovid.model.assembly import taps
 from jaxcovid.recipes import RECIPES
 from jaxcovid.report.figures import house_style
@@ -18,7 +19,7 @@ from .lab.command import command
 from .lab.heads import Estimator
 from .lab.study import Method, Study
 from .lab.tables import Row, paired_rows, write_table
-from .lab.trials import NO_ROWS, Trial
+from .lab.trials import Trial
 
 SIZES, METRIC = (20, 50, 200), "Balanced accuracy"
 FAST, SVM = RECIPES["fast"], make_pipeline(StandardScaler(), SVC(C=10))

@@ -9,7 +9,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from jaxcovid.data import Pictures
-from jaxcovid.data.splits import Fold, inner_folds
+from jaxcovid.data.splits import NO_ROWS, Fold, inner_folds
 from jaxcovid.fusion import CCAFusion
 from jaxcovid.recipes import RECIPES
 from jaxcovid.transforms import move
@@ -18,7 +18,7 @@ from .lab.command import command
 from .lab.heads import Estimator
 from .lab.study import Method, Outcome, Study
 from .lab.tables import paired_rows, write_table
-from .lab.trials import NO_ROWS, Trial, border_only
+from .lab.trials import Trial, border_only
 from .papers.cells import as_published
 
 FAST, CHANGES = RECIPES["fast"], RECIPES["transfer-vgg16"].augmentation

@@ -10,16 +10,14 @@ from typing import Any, Self
 import numpy as np
 from PIL import Image
 
-from jaxcovid.data import Dataset, Pictures, matches
-from jaxcovid.data.splits import Fold, plan_splits
+from jaxcovid.data import Dataset, Pictures
+from jaxcovid.data.splits import NO_ROWS, Fold, plan_splits
 from jaxcovid.folders import cache_folder
 from jaxcovid.model import samples_of
 from jaxcovid.recipes import Recipe
 from jaxcovid.runs.folder import write_whole
 from jaxcovid.training.activations import Inputs, blocks
 from jaxcovid.training.samples import Rows, Samples, originals
-
-NO_ROWS = np.zeros(0, np.int64)
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,7 +83,7 @@ def thinned(data: Dataset, most: int | None, seed: int) -> Dataset:
 
 def unseen(other: Dataset, data: Dataset) -> Dataset:
     """`other`, less each group that has a copy of an image of `data`."""
-    return other.subset(~np.isin(other.groups, other.groups[matches(other.fingerprints, data.fingerprints)]))
+    return other.subset(~other.seen_among(data.fingerprints))
 
 
 def _inside(pixels: np.ndarray) -> np.ndarray:

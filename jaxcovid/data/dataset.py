@@ -8,7 +8,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from ..wording import counted, first_few
-from .duplicates import Fingerprints, fingerprints
+from .duplicates import Fingerprints, fingerprints, matches
 from .files import LeftOut
 from .pictures import Pictures
 
@@ -67,6 +67,10 @@ class Dataset:
     def fingerprints(self) -> Fingerprints:
         """What `matches` compares. They are thumbnails, so keep them as private as the images."""
         return fingerprints(self.pictures) if self._fingerprints is None else self._fingerprints
+
+    def seen_among(self, others: Fingerprints) -> np.ndarray:
+        """Which images are copies of one of `others`, or share a group with such a copy."""
+        return np.isin(self.groups, self.groups[matches(self.fingerprints, others)])
 
     def subset(self, indices: ArrayLike) -> "Dataset":
         """The rows at these indices, or under this mask. Groups keep their numbers."""

@@ -18,10 +18,7 @@ Mask = Bool[np.ndarray, " images"]
 
 DEFAULT_FOLDS = 5
 MAX_CLASSES = 100
-
-
-def _no_rows() -> Rows:
-    return np.empty(0, np.int64)
+NO_ROWS: Rows = np.empty(0, np.int64)
 
 
 @dataclass(frozen=True)
@@ -42,7 +39,7 @@ class Plan:
     """
 
     folds: list[Fold]
-    leaked: Rows = field(default_factory=_no_rows)
+    leaked: Rows = field(default_factory=NO_ROWS.copy)
     description: str = ""
     notes: list[str] = field(default_factory=list)
     key: dict[str, str] = field(default_factory=dict)
@@ -159,7 +156,7 @@ def _stratified_plan(dataset: "Dataset", wanted: int, seed: int) -> Plan:
     rarest = min(counts, key=counts.__getitem__)
     parts = _deal_dataset(dataset, [1.0] * min(wanted, counts[rarest]), seed)
     folds = [
-        Fold(str(part), np.flatnonzero(parts != part), _no_rows(), np.flatnonzero(parts == part))
+        Fold(str(part), np.flatnonzero(parts != part), NO_ROWS, np.flatnonzero(parts == part))
         for part in np.unique(parts)
     ]
     note = (
@@ -172,7 +169,7 @@ def _stratified_plan(dataset: "Dataset", wanted: int, seed: int) -> Plan:
 
 def _holdout_plan(dataset: "Dataset", share: float, seed: int) -> Plan:
     held = _deal_dataset(dataset, [1 - share, share], seed) == 1
-    fold = Fold("test", np.flatnonzero(~held), _no_rows(), np.flatnonzero(held))
+    fold = Fold("test", np.flatnonzero(~held), NO_ROWS, np.flatnonzero(held))
     return Plan([fold], description=f"a stratified hold-out of {held.mean():.0%} of the images")
 
 

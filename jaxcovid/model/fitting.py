@@ -15,6 +15,7 @@ from flax import nnx
 from .. import lmpl
 from ..calibration import fit_temperature, fit_threshold
 from ..data import Dataset, Pictures
+from ..data.splits import NO_ROWS
 from ..errors import DataError, JaxcovidError, UsageError
 from ..nets.network import Carry, Network, named_weights, view
 from ..progress import SILENT, Progress
@@ -31,7 +32,6 @@ from .model import Answers, Model, features_of, probabilities_of
 from .readout import Readouts
 
 _WORTH_COLLECTING = 2**26  # bytes of weights
-_NO_ROWS = np.zeros(0, np.int64)
 
 
 class Fitted(NamedTuple):
@@ -109,7 +109,7 @@ class Fitter:
             self.trunk.fill(items, self._progress, "Frozen layers")
 
     def fit(
-        self, train: Rows, validation: Rows = _NO_ROWS, folder: Path | None = None, name: str = "Model"
+        self, train: Rows, validation: Rows = NO_ROWS, folder: Path | None = None, name: str = "Model"
     ) -> Fitted:
         """`validation` is the user's own part, if any. Checkpoints go to, and come from, `folder`."""
         if self._large:
@@ -121,11 +121,11 @@ class Fitter:
                 network.stages["input"].reference.set_value(mean_quantiles(self.pictures, train))
                 trunk = self._trunk(network)
             checks = plan_checks(self.recipe, self.samples, train, validation, self._seed)
-            kept, held = checks[0] if checks else (rows, _NO_ROWS)
+            kept, held = checks[0] if checks else (rows, NO_ROWS)
             curves = self._train(network, trunk, kept, held, folder, name)
             outputs = trunk.until(network, network.names[-1], keep=False)
             readout, scores = self._classify(outputs, rows, checks, name)
-            checked = np.concatenate([_NO_ROWS, *(held for _, held in checks)])
+            checked = np.concatenate([NO_ROWS, *(held for _, held in checks)])
             temperature, threshold = self._calibrate(scores, self.samples.labels[checked])
         classes, window = self.samples.classes, self.pictures.window
         model = Model(self._design, classes, network, readout, None, temperature, threshold, window)

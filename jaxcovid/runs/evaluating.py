@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from .. import evaluation
-from ..data import DataOptions, Dataset, LeftOut, matches
+from ..data import DataOptions, Dataset, LeftOut
 from ..errors import DataError, JaxcovidError
 from ..model import Model, load
 from ..model.saving import model_folder
@@ -83,10 +83,9 @@ def _without_training_images(dataset: Dataset, fingerprints: Path) -> tuple[Data
             "The run's folder was not at hand, so any images that were also in training are scored too.",
         )
     try:
-        copies = matches(dataset.fingerprints, np.load(fingerprints))
+        seen = dataset.seen_among(np.load(fingerprints))
     except (ValueError, EOFError) as error:
         raise JaxcovidError(f"{fingerprints} is damaged: copy it again from the run.") from error
-    seen = np.isin(dataset.groups, dataset.groups[copies])
     if seen.all():
         raise DataError(
             f"All {len(dataset):,} images were in the model's training: give data that it has not seen."
