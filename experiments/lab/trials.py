@@ -11,13 +11,13 @@ import numpy as np
 from PIL import Image
 
 from jaxcovid.data import Dataset, Pictures
-from jaxcovid.data.splits import NO_ROWS, Fold, plan_splits
+from jaxcovid.data.splits import NO_ROWS, Fold, Rows, plan_splits
 from jaxcovid.folders import cache_folder
 from jaxcovid.model import samples_of
 from jaxcovid.recipes import Recipe
 from jaxcovid.runs.folder import write_whole
 from jaxcovid.training.activations import Inputs, blocks
-from jaxcovid.training.samples import Rows, Samples, originals
+from jaxcovid.training.samples import Samples, originals
 
 
 @dataclass(frozen=True, eq=False)

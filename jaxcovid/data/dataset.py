@@ -59,11 +59,6 @@ class Dataset:
         return tuple(sorted(set(self.table.label)))
 
     @property
-    def patients_known(self) -> bool:
-        """Whether every image has a patient. If not, one patient may be on both sides of a split."""
-        return bool((self.table.patient != "").all())
-
-    @property
     def fingerprints(self) -> Fingerprints:
         """What `matches` compares. They are thumbnails, so keep them as private as the images."""
         return fingerprints(self.pictures) if self._fingerprints is None else self._fingerprints

@@ -18,7 +18,7 @@ from .groups import components, same_value, sets_of_copies
 from .listing import FINDING, Listing, identifiers, patients_in_paths, read_headers, without_placeholders
 from .manifests import NO_FILE
 from .options import DataOptions
-from .pictures import Pictures, Progress
+from .pictures import Pictures, Tick
 from .selection import apply_filters, choose_classes, leave_out_other_views
 from .sources import list_source
 
@@ -29,7 +29,7 @@ _MOST_LISTED = 200
 
 
 def load_dataset(
-    source: str | Path, *, size: int = 224, progress: Progress | None = None, **options: Any
+    source: str | Path, *, size: int = 224, progress: Tick | None = None, **options: Any
 ) -> Dataset:
     """Read a labelled set of images, check every file, and find its duplicates.
 
@@ -110,9 +110,7 @@ def _one_row_per_file(listing: Listing) -> None:
     listing.leave_out(table.path[order].duplicated()[table.index], "a repeated row")
 
 
-def _decode(
-    listing: Listing, pictures: Pictures, options: DataOptions, progress: Progress | None
-) -> Pictures:
+def _decode(listing: Listing, pictures: Pictures, options: DataOptions, progress: Tick | None) -> Pictures:
     problems = pictures.problems(progress)
     unreadable = sorted(
         {*listing.unreadable, *(LeftOut(pictures.paths[i], why) for i, why in problems.items())}

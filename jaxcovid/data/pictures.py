@@ -17,7 +17,8 @@ from .images import decode, not_blank, quiet_decoders, reading
 from .picture import ImageError, Window
 from .threads import thread_map
 
-Progress = Callable[[int, int], object]
+Tick = Callable[[int, int], object]
+"""Takes how many images are done, and their total."""
 
 
 class Properties(NamedTuple):
@@ -41,7 +42,7 @@ class _Store:
         weakref.finalize(self, self._file.close)
         self._decoding, self._seeking = threading.Lock(), threading.Lock()
 
-    def fill(self, paths: list[str], progress: Progress | None = None) -> None:
+    def fill(self, paths: list[str], progress: Tick | None = None) -> None:
         if not self._pending(paths):
             return
         with self._decoding, quiet_decoders():
@@ -131,7 +132,7 @@ class Pictures:
             raise ImageError(reason, self.paths[index])
         return [self._store.copies[path][1] for path in self.paths]
 
-    def problems(self, progress: Progress | None = None) -> dict[int, str]:
+    def problems(self, progress: Tick | None = None) -> dict[int, str]:
         """Decode everything, and give the reason for each picture that cannot be read."""
         self._store.fill(self.paths, progress)
         reasons = self._store.reasons

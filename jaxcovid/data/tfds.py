@@ -17,13 +17,13 @@ from ..errors import JaxcovidError
 from .dataset import Dataset
 from .images import decode, quiet_decoders, reading
 from .loading import load_dataset
-from .pictures import Pictures, Progress
+from .pictures import Pictures, Tick
 from .tfds_reading import import_tfds, versions
 from .threads import thread_map
 
 
 def build_tfds(
-    dataset_source: str | Path | Dataset, out: str | Path, *, progress: Progress | None = None, **options: Any
+    dataset_source: str | Path | Dataset, out: str | Path, *, progress: Tick | None = None, **options: Any
 ) -> Path:
     """Write the images as full-size 8-bit grey PNG, with their labels, groups and columns, in ArrayRecord.
 

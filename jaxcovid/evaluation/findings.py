@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..wording import counted, listed, percent
-from .shortcuts import FOLDS, MAX_CLASSES
+from .shortcuts import CLASSES_TRIED, FOLDS
 
 # With fewer groups than this, even a plain shortcut may not be told from luck.
 FEW_FOR_SHORTCUTS = 30
@@ -115,7 +115,7 @@ def _shortcuts(figures: dict[str, Any]) -> Iterator[Finding]:
             "unchecked_classes",
             False,
             f"The search for shortcuts passed over {counted(untried, 'small class', 'small classes')}",
-            f"It needs {FOLDS} patients or distinct images of a class, and takes the {MAX_CLASSES} largest.",
+            f"It needs {FOLDS} patients or distinct images of a class, and takes the {CLASSES_TRIED} largest.",
             "Look at those images yourself for markers or framing of their own.",
         )
 

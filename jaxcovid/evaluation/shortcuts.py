@@ -31,7 +31,7 @@ TITLES = {
 FALSE_ALARM_RISK = 0.005
 FOLDS = 5
 MAX_SAMPLES = 1500
-MAX_CLASSES = 50
+CLASSES_TRIED = 50
 # An alarm also needs a score this many times chance, so that large data sets raise none over trifles.
 LEAST_LIFT = 1.15
 
@@ -91,7 +91,7 @@ def _sample(dataset: "Dataset", rng: np.random.Generator) -> Rows:
     rows = rng.permutation(shuffled[np.unique(np.asarray(dataset.groups)[shuffled], return_index=True)[1]])
     labels = np.asarray(dataset.labels)[rows]
     members = sorted((rows[labels == label] for label in np.unique(labels)), key=len)
-    members = [of_class for of_class in members if len(of_class) >= FOLDS][-MAX_CLASSES:]
+    members = [of_class for of_class in members if len(of_class) >= FOLDS][-CLASSES_TRIED:]
     chosen: list[int] = []
     for place, of_class in enumerate(members):
         room = (MAX_SAMPLES - len(chosen)) // (len(members) - place)

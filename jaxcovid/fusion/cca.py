@@ -12,9 +12,9 @@ import numpy as np
 from jax.scipy.linalg import solve_triangular
 from jaxtyping import Array, ArrayLike, Float
 
-from jaxcovid.fusion.model import Fusion
-from jaxcovid.numerics.batches import chunks, pad
-from jaxcovid.numerics.linalg import centre, cholesky, gram, inverse_sqrt, matmul, rounding, singular_triplets
+from ..numerics.batches import chunks, pad
+from ..numerics.linalg import centre, cholesky, gram, inverse_sqrt, matmul, rounding, singular_triplets
+from .model import Fusion
 
 DEFAULT_RIDGE = 0.1
 

@@ -6,8 +6,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
-from jaxcovid.fusion.model import Fusion
-from jaxcovid.numerics.linalg import centre, divide, inverse_sqrt, matmul, singular_triplets
+from ..numerics.linalg import centre, divide, inverse_sqrt, matmul, singular_triplets
+from .model import Fusion
 
 
 @partial(jax.jit, static_argnames="classes")

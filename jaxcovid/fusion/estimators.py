@@ -12,12 +12,12 @@ from sklearn.utils import Tags
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
 
-from jaxcovid.errors import DataError, UsageError
-from jaxcovid.fusion.cca import DEFAULT_RIDGE, fit_cca, fit_cca_in_chunks
-from jaxcovid.fusion.dca import fit_dca
-from jaxcovid.fusion.model import Combine, Fusion, fuse
-from jaxcovid.numerics.batches import FLOATS, map_rows, pad, padded_size
-from jaxcovid.numerics.targets import encode_targets
+from ..errors import DataError, UsageError
+from ..numerics.batches import FLOATS, map_rows, pad, padded_size
+from ..numerics.targets import encode_targets
+from .cca import DEFAULT_RIDGE, fit_cca, fit_cca_in_chunks
+from .dca import fit_dca
+from .model import Combine, Fusion, fuse
 
 _LEAST_WIDTH = 16
 

@@ -7,8 +7,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float
 
-from jaxcovid.errors import UsageError
-from jaxcovid.numerics.linalg import matmul
+from ..errors import UsageError
+from ..numerics.linalg import matmul
 
 Combine = Literal["sum", "concat", "first", "second"]
 

@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
-from jaxcovid.numerics.linalg import matmul
+from ..numerics.linalg import matmul
 
 # A virtual label is one of these, or the side (-1 or +1) on which alone a normal sample is right.
 POSITIVE_DONT_CARE = 0

@@ -8,10 +8,10 @@ import jax.numpy as jnp
 from jax.scipy.linalg import solve_triangular
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
 
-from jaxcovid.errors import UsageError
-from jaxcovid.lmpl.model import kernel_features
-from jaxcovid.lmpl.space import Space, space_of
-from jaxcovid.numerics.linalg import centre, cholesky, divide, inverse_sqrt, matmul
+from ..errors import UsageError
+from ..numerics.linalg import centre, cholesky, divide, inverse_sqrt, matmul
+from .model import kernel_features
+from .space import Space, space_of
 
 Kernel = Literal["linear", "rbf", "poly", "fourier"]
 

@@ -16,14 +16,14 @@ from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted, validate_data
 from threadpoolctl import threadpool_limits
 
-from jaxcovid.lmpl.embedding import Kernel
-from jaxcovid.lmpl.fitting import DEFAULT_C, DEFAULT_SWEEPS
-from jaxcovid.lmpl.model import scores
-from jaxcovid.lmpl.refinement import Refinement
-from jaxcovid.lmpl.selection import DEFAULT_TEMPERATURE, Validation, assign_folds, choose, subsample
-from jaxcovid.lmpl.workbench import Options, Settings, Workbench
-from jaxcovid.numerics.batches import FLOATS, map_rows
-from jaxcovid.numerics.targets import encode_targets
+from ..numerics.batches import FLOATS, map_rows
+from ..numerics.targets import encode_targets
+from .embedding import Kernel
+from .fitting import DEFAULT_C, DEFAULT_SWEEPS
+from .model import scores
+from .refinement import Refinement
+from .selection import DEFAULT_TEMPERATURE, Validation, assign_folds, choose, subsample
+from .workbench import Options, Settings, Workbench
 
 _AUTO = StrOptions({"auto"})
 _POSITIVE = Interval(Real, 0, None, closed="neither")

@@ -6,15 +6,15 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
 
-from jaxcovid.errors import UsageError
-from jaxcovid.lmpl.embedding import Embedding, Kernel, embed
-from jaxcovid.lmpl.model import Lmpl
-from jaxcovid.lmpl.qp import Problem, Solution, bias_of, with_gradient
-from jaxcovid.lmpl.refinement import Refinement, refine_jointly, refine_margins
-from jaxcovid.lmpl.space import Space, times
-from jaxcovid.lmpl.starts import cluster_start, grid_start
-from jaxcovid.lmpl.sweeps import Tuned, table_of, tune
-from jaxcovid.numerics.linalg import divide, matmul
+from ..errors import UsageError
+from ..numerics.linalg import divide, matmul
+from .embedding import Embedding, Kernel, embed
+from .model import Lmpl
+from .qp import Problem, Solution, bias_of, with_gradient
+from .refinement import Refinement, refine_jointly, refine_margins
+from .space import Space, times
+from .starts import cluster_start, grid_start
+from .sweeps import Tuned, table_of, tune
 
 DEFAULT_C = 10.0
 DEFAULT_SWEEPS = 2

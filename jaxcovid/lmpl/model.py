@@ -6,8 +6,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
-from jaxcovid.lmpl.cells import distances
-from jaxcovid.numerics.linalg import matmul
+from ..numerics.linalg import matmul
+from .cells import distances
 
 
 class Lmpl(NamedTuple):

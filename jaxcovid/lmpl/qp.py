@@ -16,9 +16,9 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Int
 
-from jaxcovid.lmpl.cells import NEGATIVE_DONT_CARE
-from jaxcovid.lmpl.space import Normal, Scalar, Space, System, Vector, solve_system, times
-from jaxcovid.numerics.linalg import divide
+from ..numerics.linalg import divide
+from .cells import NEGATIVE_DONT_CARE
+from .space import Normal, Scalar, Space, System, Vector, solve_system, times
 
 with warnings.catch_warnings():
     warnings.filterwarnings("ignore", "JAXopt is no longer maintained", DeprecationWarning)

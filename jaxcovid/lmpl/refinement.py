@@ -7,8 +7,8 @@ import jax.numpy as jnp
 import optax
 from jaxtyping import Array, Float, Int
 
-from jaxcovid.lmpl.cells import NEGATIVE_DONT_CARE, POSITIVE_DONT_CARE, CellTable
-from jaxcovid.numerics.linalg import inverse_sqrt, matmul
+from ..numerics.linalg import inverse_sqrt, matmul
+from .cells import NEGATIVE_DONT_CARE, POSITIVE_DONT_CARE, CellTable
 
 Refinement = Literal["margin", "joint"]
 Hyperplanes = tuple[Float[Array, "features planes"], Float[Array, " planes"]]

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import log_softmax
 
-from jaxcovid.lmpl.workbench import Settings, Workbench
+from .workbench import Settings, Workbench
 
 DEFAULT_TEMPERATURE = 0.5
 _TEMPERATURES = DEFAULT_TEMPERATURE * 2.0 ** np.arange(-4, 6, 0.25)

@@ -11,7 +11,7 @@ import jax.numpy as jnp
 from jax.scipy.linalg import cho_solve
 from jaxtyping import Array, Bool, Float, Int
 
-from jaxcovid.numerics.linalg import gram, matmul
+from ..numerics.linalg import gram, matmul
 
 LARGEST_GRAM = 8192
 _BLOCK_SIZES = (192, 320, 448, 768, 1344, 4096, 16384)

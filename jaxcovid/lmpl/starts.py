@@ -7,8 +7,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
-from jaxcovid.lmpl.space import Space, times
-from jaxcovid.numerics.linalg import divide, matmul
+from ..numerics.linalg import divide, matmul
+from .space import Space, times
 
 _LLOYD_STEPS = 12
 _POWER_STEPS = 10

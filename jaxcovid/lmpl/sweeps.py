@@ -7,10 +7,10 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
-from jaxcovid.lmpl.cells import CellTable, cell_table, merged_table, nearest_labels, virtual_labels
-from jaxcovid.lmpl.qp import NewtonQP, Problem, Solution, bias_of
-from jaxcovid.lmpl.space import Space, times
-from jaxcovid.lmpl.starts import Start
+from .cells import CellTable, cell_table, merged_table, nearest_labels, virtual_labels
+from .qp import NewtonQP, Problem, Solution, bias_of
+from .space import Space, times
+from .starts import Start
 
 
 class Planes(NamedTuple):

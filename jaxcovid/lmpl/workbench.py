@@ -5,14 +5,14 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
-from jaxcovid.lmpl.embedding import Embedding, Kernel, embed
-from jaxcovid.lmpl.fitting import assemble
-from jaxcovid.lmpl.model import Lmpl, scores
-from jaxcovid.lmpl.refinement import Refinement
-from jaxcovid.lmpl.space import LARGEST_GRAM, Space
-from jaxcovid.lmpl.starts import cluster_start, grid_start
-from jaxcovid.lmpl.sweeps import tune
-from jaxcovid.numerics.batches import pad, padded_size
+from ..numerics.batches import pad, padded_size
+from .embedding import Embedding, Kernel, embed
+from .fitting import assemble
+from .model import Lmpl, scores
+from .refinement import Refinement
+from .space import LARGEST_GRAM, Space
+from .starts import cluster_start, grid_start
+from .sweeps import tune
 
 
 class Settings(NamedTuple):

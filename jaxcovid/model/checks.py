@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from ..data.splits import inner_folds
+from ..data.splits import Rows, inner_folds
 from ..recipes import Recipe
-from ..training.samples import Rows, Samples
+from ..training.samples import Samples
 
 Check = tuple[Rows, Rows]
 """The rows to fit on, and the rows to hold out."""

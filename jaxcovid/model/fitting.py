@@ -15,14 +15,14 @@ from flax import nnx
 from .. import lmpl
 from ..calibration import fit_temperature, fit_threshold
 from ..data import Dataset, Pictures
-from ..data.splits import NO_ROWS
+from ..data.splits import NO_ROWS, Rows
 from ..errors import DataError, JaxcovidError, UsageError
 from ..nets.network import Carry, Network, named_weights, view
 from ..progress import SILENT, Progress
 from ..recipes import Recipe, find_recipe, first_trained, watched_stages
 from ..training.activations import Activations, Inputs
 from ..training.loop import Lesson, train_stage
-from ..training.samples import Curriculum, Items, Rows, Samples, originals
+from ..training.samples import Curriculum, Items, Samples, originals
 from .assembly import SEEN, Design, assemble
 from .checks import Check, plan_checks
 from .experts import load_experts

@@ -7,9 +7,10 @@ from functools import partial
 import jax
 import numpy as np
 
+from ..data.splits import Rows
 from ..nets.compiled import Compiled
 from ..nets.network import named_weights
-from ..training.samples import Curriculum, Rows, originals
+from ..training.samples import Curriculum, originals
 from .fitting import Fitter
 
 _PROBE = 16

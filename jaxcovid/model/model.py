@@ -12,12 +12,13 @@ from jaxtyping import Bool, Float, Int
 
 from .. import lmpl
 from ..calibration import decide
+from ..data.splits import Rows
 from ..nets.compiled import Compiled
 from ..nets.network import Carry, Network, view
 from ..progress import SILENT, Progress
 from ..recipes import Recipe
 from ..training.activations import BLOCK, Activations, blocks, joined
-from ..training.samples import Rows, originals
+from ..training.samples import originals
 from .assembly import SEEN, Design
 from .familiarity import Familiarity
 from .images import Images, picture_blocks

@@ -3,9 +3,9 @@
 import jax
 from flax import nnx
 
-from jaxcovid.nets.arithmetic.windows import Maps
-from jaxcovid.nets.blocks import Chain
-from jaxcovid.nets.layers import BatchNorm, Conv
+from .arithmetic.windows import Maps
+from .blocks import Chain
+from .layers import BatchNorm, Conv
 
 
 class PyramidAttention(nnx.Module):

@@ -4,9 +4,9 @@ from collections.abc import Iterable
 
 from flax import nnx
 
-from jaxcovid.errors import UsageError
-from jaxcovid.nets.arithmetic.windows import Maps
-from jaxcovid.nets.catalogue import stages_through
+from ..errors import UsageError
+from .arithmetic.windows import Maps
+from .catalogue import stages_through
 
 
 class Backbone(nnx.Module):

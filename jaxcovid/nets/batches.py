@@ -10,8 +10,8 @@ import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from jaxcovid.data.threads import thread_map
-from jaxcovid.nets.arithmetic.windows import on_cpu
+from ..data.threads import thread_map
+from .arithmetic.windows import on_cpu
 
 Batch = tuple[np.ndarray, ...]
 

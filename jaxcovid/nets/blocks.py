@@ -6,9 +6,9 @@ import jax
 import jax.numpy as jnp
 from flax import nnx
 
-from jaxcovid.nets.arithmetic.dense import Unit, train_dense_block
-from jaxcovid.nets.arithmetic.windows import Maps, on_cpu
-from jaxcovid.nets.layers import BatchNorm, Conv
+from .arithmetic.dense import Unit, train_dense_block
+from .arithmetic.windows import Maps, on_cpu
+from .layers import BatchNorm, Conv
 
 Layer = Callable[[Maps], Maps]
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from jaxcovid.errors import UsageError
+from ..errors import UsageError
 
 
 @dataclass(frozen=True)

@@ -11,12 +11,12 @@ import jax.numpy as jnp
 import numpy as np
 from flax import nnx
 
-from jaxcovid.nets.arithmetic.convolution import prepare_kernel
-from jaxcovid.nets.arithmetic.moments import gain_and_offset
-from jaxcovid.nets.arithmetic.windows import Maps, on_cpu
-from jaxcovid.nets.backbone import Backbone
-from jaxcovid.nets.blocks import Chain
-from jaxcovid.nets.layers import BatchNorm, Conv, GreyToColour, MaxPool
+from .arithmetic.convolution import prepare_kernel
+from .arithmetic.moments import gain_and_offset
+from .arithmetic.windows import Maps, on_cpu
+from .backbone import Backbone
+from .blocks import Chain
+from .layers import BatchNorm, Conv, GreyToColour, MaxPool
 
 M = TypeVar("M", bound=nnx.Module)
 

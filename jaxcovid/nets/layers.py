@@ -6,10 +6,10 @@ import jax
 import numpy as np
 from flax import nnx
 
-from jaxcovid.nets.arithmetic.convolution import convolve
-from jaxcovid.nets.arithmetic.moments import Moments, moments, normalise
-from jaxcovid.nets.arithmetic.pooling import average_pool, max_pool
-from jaxcovid.nets.arithmetic.windows import Maps, Pair
+from .arithmetic.convolution import convolve
+from .arithmetic.moments import Moments, moments, normalise
+from .arithmetic.pooling import average_pool, max_pool
+from .arithmetic.windows import Maps, Pair
 
 # The weight of the old statistics in each update: PyTorch's 0.1.
 MOMENTUM = 0.9

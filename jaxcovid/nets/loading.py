@@ -9,11 +9,11 @@ import numpy as np
 from flax import nnx
 from safetensors import SafetensorError, safe_open
 
-from jaxcovid.errors import JaxcovidError
-from jaxcovid.nets.backbone import Backbone
-from jaxcovid.nets.catalogue import architecture, stages_through
-from jaxcovid.nets.layers import BatchNorm, Conv, Weighted, he_normal
-from jaxcovid.nets.weights import find_weights
+from ..errors import JaxcovidError
+from .backbone import Backbone
+from .catalogue import architecture, stages_through
+from .layers import BatchNorm, Conv, Weighted, he_normal
+from .weights import find_weights
 
 _TRANSPOSE_BLOCK = 64
 

@@ -16,7 +16,7 @@ import numpy as np
 from flax import nnx
 
 from ..numerics.linalg import matmul
-from ..transforms import Augmentation, Changes, Preprocessing, prepare
+from ..transforms import Augmentation, Draws, Preprocessing, prepare
 from .backbone import Backbone
 from .catalogue import stages_through
 from .layers import Conv
@@ -45,7 +45,7 @@ class Input(nnx.Module):
         self.experts = nnx.List(experts)
 
     def __call__(self, pictures: Carry, augmentation: Augmentation | None) -> Carry:
-        changes = Changes(augmentation, pictures["seeds"], pictures["changed"]) if augmentation else None
+        changes = Draws(augmentation, pictures["seeds"], pictures["changed"]) if augmentation else None
         images = pictures["pixels"].astype(jnp.float32) / 255
         images = prepare(images, pictures["aspects"], self.settings, self.reference.get_value(), changes)
         carry = {"x": images[..., None]}

@@ -5,8 +5,8 @@ import shutil
 from collections.abc import Iterable
 from pathlib import Path
 
-from jaxcovid.errors import JaxcovidError
-from jaxcovid.nets.catalogue import architecture
+from ..errors import JaxcovidError
+from .catalogue import architecture
 
 _HUB_FILE = "model.safetensors"
 _HUB_TIMEOUT_SECONDS = 10

@@ -8,7 +8,7 @@ from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import _check_sample_weight
 
-from jaxcovid.errors import DataError, UsageError
+from ..errors import DataError, UsageError
 
 
 def encode_targets(

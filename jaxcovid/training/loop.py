@@ -8,6 +8,7 @@ import jax
 import numpy as np
 from flax import nnx
 
+from ..data.splits import Rows
 from ..data.threads import ahead
 from ..errors import JaxcovidError
 from ..nets.network import Network
@@ -17,7 +18,7 @@ from . import hosts
 from .activations import Activations
 from .checkpoints import Checkpoints
 from .losses import tally
-from .samples import Curriculum, Items, Rows, Samples, originals
+from .samples import Curriculum, Items, Samples, originals
 from .step import Batch, Learner, start, updater
 
 

@@ -6,9 +6,9 @@ from functools import cached_property
 import numpy as np
 from jaxtyping import Float, Int
 
+from ..data.splits import Rows
 from ..recipes import Recipe
 
-Rows = Int[np.ndarray, " rows"]
 Items = Int[np.ndarray, "items 2"]
 """An image's row, and which copy of it is meant. Copy 0 is the image as it is."""
 

@@ -17,7 +17,7 @@ from .settings import Augmentation, Preprocessing
 _MEAN, _DEVIATION = 0.449, 0.226
 
 
-class Changes(NamedTuple):
+class Draws(NamedTuple):
     """Which images of a batch are augmented copies, and the seed of each."""
 
     settings: Augmentation
@@ -30,7 +30,7 @@ def prepare(
     aspects: Float[Array, " images"],
     settings: Preprocessing,
     reference: Float[Array, " 256"],
-    changes: Changes | None = None,
+    changes: Draws | None = None,
 ) -> Images:
     """Preprocess a batch, and augment the images that `changes` names.
 

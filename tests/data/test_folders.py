@@ -19,7 +19,7 @@ def test_the_top_folder_is_the_class_and_junk_is_neither_class_nor_sample(tmp_pa
     data = load_dataset(tmp_path)
     assert by_name(data) == {"a.png": "covid", "b.JPG": "covid", "IM0001": "normal", "scan": "normal"}
     assert data.classes == ("covid", "normal")
-    assert not data.patients_known
+    assert (data.table.patient == "").all()
     assert "patient is unknown for 4 images" in data.summary()
     assert [str(path) for path in find_images([tmp_path])] == data.paths.tolist()
     assert find_images([tmp_path / "notes/readme.txt"]) == [tmp_path / "notes/readme.txt"]
@@ -139,4 +139,4 @@ def test_a_folders_sheet_is_used_if_it_covers_the_images(tmp_path):
     write_text(tmp_path / "notes.csv", "path,label", "x/a.png,odd")
     assert by_name(load_dataset(tmp_path)) == {"a.png": "x", "b.png": "y"}
     write_text(tmp_path / "notes.csv", "path,label,patient", "x/a.png,x,1", "y/b.png,y,2")
-    assert load_dataset(tmp_path).patients_known
+    assert (load_dataset(tmp_path).table.patient != "").all()

@@ -55,7 +55,7 @@ def test_kermany_patients_start_again_for_each_germ_and_in_the_test_folder(tmp_p
     groups = by_name(data, "group")
     found = [groups[name.rsplit("/")[-1] + ".jpeg"] for name in names]
     assert (found[0], found[4], len(set(found))) == (found[1], found[5], 5)
-    assert data.patients_known
+    assert (data.table.patient != "").all()
     assert reasons(data) == ["outside the train, val and test folders"]
 
 

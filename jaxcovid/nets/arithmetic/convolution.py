@@ -11,10 +11,10 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float
 
-from jaxcovid.nets.arithmetic import winograd
-from jaxcovid.nets.arithmetic.groups import Put, Take, over_groups
-from jaxcovid.nets.arithmetic.products import inner_products
-from jaxcovid.nets.arithmetic.windows import Kernel, Maps, Pair, on_cpu, output_size, overlap_add, pad, shifts
+from . import winograd
+from .groups import Put, Take, over_groups
+from .products import inner_products
+from .windows import Kernel, Maps, Pair, on_cpu, output_size, overlap_add, pad, shifts
 
 # Below these, Winograd's transforms cost more than its smaller matrix product saves. It takes more tiles
 # to repay a kernel that is transformed on every call.

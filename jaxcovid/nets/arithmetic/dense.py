@@ -12,10 +12,10 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from jaxcovid.nets.arithmetic.convolution import convolve
-from jaxcovid.nets.arithmetic.groups import Put, Take, after, map_groups, over_groups, stored
-from jaxcovid.nets.arithmetic.moments import Channels, Moments, moments, moments_gradient, normalise
-from jaxcovid.nets.arithmetic.windows import Kernel, Maps
+from .convolution import convolve
+from .groups import Put, Take, after, map_groups, over_groups, stored
+from .moments import Channels, Moments, moments, moments_gradient, normalise
+from .windows import Kernel, Maps
 
 
 class Unit(NamedTuple):

@@ -13,7 +13,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array
 
-from jaxcovid.nets.arithmetic.windows import Maps
+from .windows import Maps
 
 Carry = TypeVar("Carry")
 Take = Callable[[Maps], Maps]

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from jaxcovid.nets.arithmetic.windows import Maps
+from .windows import Maps
 
 Channels = Float[Array, "channels"]
 Moments = tuple[Channels, Channels]

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxcovid.nets.arithmetic.windows import Maps, on_cpu, output_size, overlap_add, taps, total
+from .windows import Maps, on_cpu, output_size, overlap_add, taps, total
 
 
 def max_pool(x: Maps, size: int, stride: int, padding: int) -> Maps:

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float
 
-from jaxcovid.errors import UsageError
+from ...errors import UsageError
 
 Maps = Float[Array, "batch height width channels"]
 Kernel = Float[Array, "rows columns inputs outputs"]

@@ -13,9 +13,9 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from jaxcovid.nets.arithmetic.groups import Put, Take, map_groups, over_groups
-from jaxcovid.nets.arithmetic.products import inner_products
-from jaxcovid.nets.arithmetic.windows import Kernel, Maps, Pair, output_size, pad, shifts, total
+from .groups import Put, Take, map_groups, over_groups
+from .products import inner_products
+from .windows import Kernel, Maps, Pair, output_size, pad, shifts, total
 
 TILE = 4
 POINTS = 6

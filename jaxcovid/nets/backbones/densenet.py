@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from jaxcovid.nets.blocks import Chain, DenseBlock
-from jaxcovid.nets.layers import AveragePool, BatchNorm, Conv, GreyToColour, MaxPool
+from ..blocks import Chain, DenseBlock
+from ..layers import AveragePool, BatchNorm, Conv, GreyToColour, MaxPool
 
 
 def densenet(depths: tuple[int, ...], growth: int) -> Iterator[Chain]:

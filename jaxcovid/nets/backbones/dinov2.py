@@ -10,10 +10,10 @@ import numpy as np
 from flax import nnx
 from jaxtyping import Array, Float
 
-from jaxcovid.nets.arithmetic.windows import Maps
-from jaxcovid.nets.blocks import Chain, Layer
-from jaxcovid.nets.layers import Conv, GreyToColour, Weighted
-from jaxcovid.numerics.linalg import matmul
+from ...numerics.linalg import matmul
+from ..arithmetic.windows import Maps
+from ..blocks import Chain, Layer
+from ..layers import Conv, GreyToColour, Weighted
 
 Tokens = Float[Array, "images tokens channels"]
 

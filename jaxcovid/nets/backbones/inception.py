@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from jaxcovid.nets.arithmetic.windows import Pair
-from jaxcovid.nets.blocks import Branches, Chain, Layer
-from jaxcovid.nets.layers import AveragePool, BatchNorm, Conv, GreyToColour, MaxPool
+from ..arithmetic.windows import Pair
+from ..blocks import Branches, Chain, Layer
+from ..layers import AveragePool, BatchNorm, Conv, GreyToColour, MaxPool
 
 _ROW, _COLUMN = (1, 7), (7, 1)
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from jaxcovid.nets.blocks import Chain, Residual
-from jaxcovid.nets.layers import BatchNorm, Conv, GreyToColour, MaxPool
+from ..blocks import Chain, Residual
+from ..layers import BatchNorm, Conv, GreyToColour, MaxPool
 
 
 def resnet(depths: tuple[int, ...], bottleneck: bool) -> Iterator[Chain]:

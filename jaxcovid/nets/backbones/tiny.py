@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from jaxcovid.nets.blocks import Chain
-from jaxcovid.nets.layers import BatchNorm, Conv, GreyToColour
+from ..blocks import Chain
+from ..layers import BatchNorm, Conv, GreyToColour
 
 
 def tiny() -> Iterator[Chain]:

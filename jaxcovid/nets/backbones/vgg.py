@@ -6,9 +6,9 @@ import jax.numpy as jnp
 import numpy as np
 from flax import nnx
 
-from jaxcovid.nets.arithmetic.windows import Maps
-from jaxcovid.nets.blocks import Chain, Layer
-from jaxcovid.nets.layers import Conv, GreyToColour, MaxPool, Relu
+from ..arithmetic.windows import Maps
+from ..blocks import Chain, Layer
+from ..layers import Conv, GreyToColour, MaxPool, Relu
 
 _FC6_SIZE = 7
 
