@@ -1,7 +1,6 @@
 """One recipe fitted on one fold. What comes of it is kept in the cache, for other rows and for resuming."""
 
 import hashlib
-import io
 import json
 import shutil
 import time
@@ -9,20 +8,19 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from zipfile import BadZipFile
 
 import numpy as np
 
 from jaxcovid import __version__
 from jaxcovid.data.splits import Fold
-from jaxcovid.folders import cache_folder
+from jaxcovid.folders import cache_folder, write_whole
 from jaxcovid.model import Fitter, save
 from jaxcovid.model.fitting import Fitted
 from jaxcovid.model.readout import VIEWS
 from jaxcovid.nets.network import Carry
 from jaxcovid.nets.weights import find_weights
 from jaxcovid.recipes import Recipe
-from jaxcovid.runs.folder import write_whole
+from jaxcovid.runs.archives import read_archive, write_archive
 from jaxcovid.training.samples import Curriculum, originals
 
 from .heads import Features, Head
@@ -104,14 +102,9 @@ class Fit:
 
     def _stored(self, name: str, compute: Callable[[], Carry]) -> Carry:
         file = self._folder / f"{name}.npz"
-        try:
-            with np.load(file) as arrays:
-                return dict(arrays)
-        except (FileNotFoundError, BadZipFile, ValueError, EOFError):
-            buffer, computed = io.BytesIO(), compute()
-            np.savez(buffer, **computed)
-            write_whole(file, buffer.getvalue())
-            return computed
+        if (arrays := read_archive(file)) is None:
+            write_archive(file, arrays := compute())
+        return arrays
 
 
 def _digest(*values: object) -> str:

@@ -115,9 +115,7 @@ class Study:
             return ""
         if (repository := architecture(backbone).repository) is None:
             return f"not run: it needs torchvision's weights, as {backbone}.safetensors in --weights"
-        try:
-            find_weights(backbone)
-        except JaxcovidError:
+        if not _can_download(backbone):
             return f"not run: {repository} could not be downloaded; put {backbone}.safetensors in --weights"
         return ""
 
@@ -170,3 +168,11 @@ def _pooled(trial: Trial, answers: Sequence[dict[str, np.ndarray]]) -> tuple[Pre
         np.array([fold.name for fold in trial.folds for _ in fold.test])[order],
         [trial.pictures.paths[row] for row in rows],
     ), rows
+
+
+@cache
+def _can_download(backbone: str) -> bool:
+    try:
+        return find_weights(backbone) is not None
+    except JaxcovidError:
+        return False

@@ -12,12 +12,11 @@ from PIL import Image
 
 from jaxcovid.data import Dataset, Pictures
 from jaxcovid.data.splits import NO_ROWS, Fold, Rows, plan_splits
-from jaxcovid.folders import cache_folder
+from jaxcovid.folders import cache_folder, write_whole
 from jaxcovid.model import samples_of
 from jaxcovid.recipes import Recipe
-from jaxcovid.runs.folder import write_whole
 from jaxcovid.training.activations import Inputs, blocks
-from jaxcovid.training.samples import Samples, originals
+from jaxcovid.training.samples import Samples
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,8 +43,7 @@ class Trial:
 
     @cached_property
     def digest(self) -> str:
-        inputs, samples = Inputs(self.pictures), self.samples
-        contents = [inputs.keys(block) for block in blocks(originals(np.arange(len(self.pictures))))]
+        contents, samples = Inputs(self.pictures).contents(), self.samples
         known = samples.targets.tobytes() + samples.groups.tobytes()
         return hashlib.sha256(repr((contents, samples.classes)).encode() + known).hexdigest()
 

@@ -1,4 +1,4 @@
-"""Finding copies of an image that were resized, re-compressed or brightened.
+"""Finding copies of an image that were resized, re-compressed, brightened or mirrored.
 
 A fingerprint is a 48x48 thumbnail. Its fine structure, with local contrast evened out, differs between any
 two chests and survives such changes. A short sketch of that structure picks each image's few nearest
@@ -18,6 +18,7 @@ Fingerprints = UInt8[np.ndarray, "n 2304"]
 
 _SIDE = 48
 _BAND = 20  # The sketch keeps this many of the lowest cosine frequencies in each direction.
+_EVEN = _BAND * _BAND // 2  # Its first half is the same in a mirror, and its second changes sign.
 _NEIGHBOURS = 3
 _WORTH_COMPARING = 0.6
 _SAME = 0.8  # Different chests reach about 0.65; a small, coarse JPEG of the same one falls to about 0.85.
@@ -54,7 +55,10 @@ def _copies(a: Fingerprints, others: Fingerprints | None) -> Int[np.ndarray, "pa
     same = np.zeros(len(pairs), bool)
     for block in _blocks(len(pairs)):
         first, second = pairs[block].T
-        same[block] = _likeness(a[first], b[second]) > needed[first]
+        mirrored = (sketches_a[first, _EVEN:] * sketches_b[second, _EVEN:]).sum(1) < 0
+        images = a[first].reshape(-1, _SIDE, _SIDE)
+        images[mirrored] = images[mirrored, :, ::-1]
+        same[block] = _likeness(images.reshape(len(first), -1), b[second]) > needed[first]
     return pairs[same]
 
 
@@ -88,14 +92,17 @@ def _sketches(prints: Fingerprints) -> Float32[np.ndarray, "n 400"]:
     cosines = np.cos(np.pi * np.outer(np.arange(_BAND), np.arange(_SIDE) + 0.5) / _SIDE).astype(np.float32)
     sketches = np.empty((len(prints), _BAND * _BAND), np.float32)
     for block in _blocks(len(prints)):
-        sketches[block] = _unit_rows(_both_axes(cosines, _structure(prints[block])))
+        waves = _both_axes(cosines, _structure(prints[block]))
+        sketches[block] = _unit_rows(np.hstack([waves[..., 0::2], waves[..., 1::2]]))
     return sketches
 
 
 def _candidates(a: np.ndarray, b: np.ndarray, earlier_only: bool) -> Int[np.ndarray, "pairs 2"]:
     pairs = [np.empty((0, 2), int)]
     for block in _blocks(len(a) if len(b) else 0):
-        likeness = a[block] @ (b[: block.stop] if earlier_only else b).T
+        others = b[: block.stop] if earlier_only else b
+        likeness = np.abs(a[block, _EVEN:] @ others[:, _EVEN:].T)
+        likeness += a[block, :_EVEN] @ others[:, :_EVEN].T
         rows = np.arange(len(likeness))
         if earlier_only:
             likeness[:, block][np.triu_indices(len(rows))] = -1

@@ -26,6 +26,7 @@ _ALWAYS = ("path", "label", "patient", "split", "fold")
 _FROM_TAGS = ("view", "modality", "sex", "age", "manufacturer", "station")
 _SPELLINGS = {"view": view_named, "sex": sex_named, "age": years}
 _MOST_LISTED = 200
+_MOST_CLASSES = 100
 
 
 def load_dataset(
@@ -62,6 +63,11 @@ def _select(listing: Listing, options: DataOptions) -> None:
         choose_studies(listing, options.studies)
     if len(listing.table):
         choose_classes(listing, options)
+    if (classes := listing.table.label.nunique()) > _MOST_CLASSES:
+        raise DataError(
+            f"The data has {classes:,} classes, over the limit of {_MOST_CLASSES}: check that the top "
+            "folders, or the label column, name diagnoses and not patients."
+        )
     if "_missing" in listing.table:
         _check_missing(listing, options)
     if len(unlabelled := listing.table[listing.table.label == ""]):

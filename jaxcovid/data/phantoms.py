@@ -4,12 +4,15 @@ The anatomy, the exposure and the frame are drawn with no regard to the class, s
 the classes apart is to look in the lungs.
 """
 
+import io
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 from jaxtyping import Float, Shaped, UInt8
 from PIL import Image
+
+from ..folders import write_whole
 
 CLASSES = ("clear", "haze", "lesion")
 
@@ -40,7 +43,8 @@ def write_phantoms(folder: str | Path, count: int, seed: int = 0) -> Path:
     for index, (pixels, label) in enumerate(zip(phantoms.pixels, phantoms.labels, strict=True)):
         (folder / label).mkdir(parents=True, exist_ok=True)
         # Stored uncompressed, since a compressed file's size would give the haze away.
-        Image.fromarray(pixels).save(folder / label / f"phantom-{index:04d}.png", compress_level=0)
+        Image.fromarray(pixels).save(png := io.BytesIO(), "PNG", compress_level=0)
+        write_whole(folder / label / f"phantom-{index:04d}.png", png.getvalue())
     return folder
 
 

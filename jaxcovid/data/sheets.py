@@ -20,6 +20,7 @@ from .columns import HEADERS, KEY_HEADERS, folded, plain
 SHEET_SUFFIXES = (".csv", ".tsv", ".xlsx", ".xlsm")
 _SEPARATORS = "\t;,|"
 _ROWS_ABOVE_HEADER = 50
+_MOST_MEGABYTES = 200
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,10 @@ def read_sheet(path: Path, named: Iterable[str | None] = ()) -> Sheet:
     known = " ".join([HEADERS["path"], HEADERS["label"], *KEY_HEADERS.values()]).split()
     names = {*known, *(plain(name) for name in named if name)} - {""}
     try:
+        if path.stat().st_size > _MOST_MEGABYTES * 10**6:
+            raise DataError(
+                f"{path} is over {_MOST_MEGABYTES} MB; give a sheet with only the columns needed."
+            )
         content = path.read_bytes()
     except OSError as error:
         raise DataError(f"Cannot read {path}: {error.strerror}.") from None

@@ -17,7 +17,6 @@ Rows = Int[np.ndarray, " rows"]
 Mask = Bool[np.ndarray, " images"]
 
 DEFAULT_FOLDS = 5
-MAX_CLASSES = 100
 NO_ROWS: Rows = np.empty(0, np.int64)
 
 
@@ -55,12 +54,7 @@ def plan_splits(
 ) -> Plan:
     """Follow the one setting given; with none, the data's own split, or else five stratified folds."""
     asked = Splitting(folds, holdout, leave_out) != Splitting()
-    if (classes := dataset.table["label"].nunique()) > MAX_CLASSES:
-        raise DataError(
-            f"The data has {classes:,} classes, over the limit of {MAX_CLASSES}: check that the top folders, "
-            "or the label column, name diagnoses and not patients."
-        )
-    if classes < 2:
+    if dataset.table["label"].nunique() < 2:
         raise DataError(f"Training needs at least two classes, and the data has {_class_counts(dataset)}.")
 
     if not asked:

@@ -2,14 +2,13 @@
 
 import hashlib
 import json
-import tempfile
 from pathlib import Path
 from types import ModuleType
 
 import pandas as pd
 
 from ..errors import DataError, JaxcovidError
-from ..folders import cache_folder
+from ..folders import cache_folder, write_whole
 from .listing import FINDING, Listing
 from .options import DataOptions
 
@@ -65,7 +64,5 @@ def _unpack(png: bytes, cache: Path, name: str) -> str:
     path = cache / hashlib.sha256(png).hexdigest()[:24] / Path(name).name
     if not (path.is_file() and path.read_bytes() == png):
         path.parent.mkdir(exist_ok=True)
-        with tempfile.NamedTemporaryFile(dir=path.parent, prefix=".", delete=False) as file:
-            file.write(png)
-        Path(file.name).replace(path)
+        write_whole(path, png)
     return str(path)

@@ -115,7 +115,8 @@ def _shortcuts(figures: dict[str, Any]) -> Iterator[Finding]:
             "unchecked_classes",
             False,
             f"The search for shortcuts passed over {counted(untried, 'small class', 'small classes')}",
-            f"It needs {FOLDS} patients or distinct images of a class, and takes the {CLASSES_TRIED} largest.",
+            f"It needs {FOLDS} patients or distinct images of a class, "
+            f"and takes the {CLASSES_TRIED} largest.",
             "Look at those images yourself for markers or framing of their own.",
         )
 

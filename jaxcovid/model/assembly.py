@@ -104,6 +104,8 @@ def output_shape(network: Network, select: Callable[[Carry], Any]) -> tuple[int,
     structure, state = nnx.split(network)
     try:
         shape = jax.eval_shape(lambda state: select(nnx.merge(structure, state)(pictures)), state).shape
+    except UsageError:
+        raise
     except (TypeError, ValueError) as error:
         raise UsageError(
             f"Images of {size} pixels are too small for this network; use a larger size."

@@ -32,6 +32,7 @@ from .model import Answers, Model, features_of, probabilities_of
 from .readout import Readouts
 
 _WORTH_COLLECTING = 2**26  # bytes of weights
+_PROJECTED_TOGETHER = 512  # enough images for the readout's matrix products to run at full speed
 
 
 class Fitted(NamedTuple):
@@ -163,7 +164,11 @@ class Fitter:
 
         def collect(items: Items, select: Callable[[Carry], Carry]) -> Carry:
             return outputs.collect(
-                items, lambda carry: select(features_of(carry)), progress, f"{name}, features"
+                items,
+                lambda carry: select(features_of(carry)),
+                progress,
+                f"{name}, features",
+                _PROJECTED_TOGETHER,
             )
 
         if self.recipe.classifier == "softmax":

@@ -1,5 +1,6 @@
 """A model's folder: `model.json`, and an Orbax checkpoint of plain arrays. No code in it is ever run."""
 
+import hashlib
 import json
 import os
 from dataclasses import dataclass
@@ -34,7 +35,7 @@ class _Description:
 
 def save(model: Model, folder: str | os.PathLike[str]) -> None:
     """Write the model to a new folder, which appears whole or not at all."""
-    folder = Path(folder)
+    folder = Path(folder).expanduser()
     if folder.exists():
         raise JaxcovidError(f"{folder} exists already; save the model under a new name.")
     parts = {"familiarity": model.familiarity, "lmpl": model.readout}
@@ -44,11 +45,13 @@ def save(model: Model, folder: str | os.PathLike[str]) -> None:
     description = _Description(
         FORMAT, model.classes, model.design, model.temperature, model.threshold, model.window
     )
+    text = TypeAdapter(_Description).dump_json(description, indent=1)
+    arrays["description"] = _digest(json.loads(text))
     folder.parent.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(dir=folder.parent, prefix=".saving-") as scratch:
         partial = Path(scratch, "model")
         write_arrays(partial / _CHECKPOINT, {name: np.asarray(a) for name, a in arrays.items()})
-        (partial / _DESCRIPTION).write_bytes(TypeAdapter(_Description).dump_json(description, indent=1))
+        (partial / _DESCRIPTION).write_bytes(text)
         partial.rename(folder)
 
 
@@ -72,11 +75,19 @@ def load(path: str | os.PathLike[str]) -> Model:
                 f"The model in {folder} has format {fields['format']}, and this jaxcovid reads up to "
                 f"{FORMAT}: upgrade jaxcovid."
             )
-        return _rebuild(TypeAdapter(_Description).validate_python(fields), read_arrays(folder / _CHECKPOINT))
-    except (ValueError, KeyError, TypeError) as error:
+        arrays = read_arrays(folder / _CHECKPOINT)
+        if not np.array_equal(arrays["description"], _digest(fields)):
+            raise ValueError("the description is not the one that the checkpoint was saved with")
+        return _rebuild(TypeAdapter(_Description).validate_python(fields), arrays)
+    except (ValueError, KeyError, TypeError, RecursionError) as error:
         raise JaxcovidError(
-            f"The model in {folder} is damaged: copy the whole folder again, or retrain."
+            f"The model in {folder} is damaged or was edited: copy the whole folder again, or retrain."
         ) from error
+
+
+def _digest(fields: dict[str, Any]) -> np.ndarray:
+    """Of the values, so that other line endings do not count as damage."""
+    return np.frombuffer(hashlib.sha256(json.dumps(fields, sort_keys=True).encode()).digest(), np.uint8)
 
 
 def _rebuild(description: _Description, arrays: dict[str, np.ndarray]) -> Model:
@@ -86,10 +97,7 @@ def _rebuild(description: _Description, arrays: dict[str, np.ndarray]) -> Model:
         }
 
     network, saved = assemble(description.design, blank=True), part("network")
-    weights, familiarity = named_weights(network), Familiarity(**part("familiarity"))
-    if weights.keys() != saved.keys() or len(familiarity.limits) != len(description.classes):
-        raise ValueError("the description and the checkpoint are of different models")
-    for name, weight in weights.items():
+    for name, weight in named_weights(network).items():
         weight.set_value(saved[name])
     readout = lmpl.Lmpl(**part("lmpl")) if description.design.recipe.classifier == "lmpl" else None
     return Model(
@@ -97,7 +105,7 @@ def _rebuild(description: _Description, arrays: dict[str, np.ndarray]) -> Model:
         description.classes,
         network,
         readout,
-        familiarity,
+        Familiarity(**part("familiarity")),
         description.temperature,
         description.threshold,
         description.window,

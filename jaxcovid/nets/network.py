@@ -15,6 +15,7 @@ import jax.numpy as jnp
 import numpy as np
 from flax import nnx
 
+from ..errors import require
 from ..numerics.linalg import matmul
 from ..transforms import Augmentation, Draws, Preprocessing, prepare
 from .backbone import Backbone
@@ -24,6 +25,7 @@ from .taps import Tap, as_maps
 
 Carry = dict[str, Any]
 _OWN_STAGES = ("input", "sides", "attention", "pool", "head")
+_MOST_FEATURES = 200_000  # fusion holds this many floats for each of 4,096 images
 SIDE = "side"  # begins the name of each piece that comes from a network beside the first
 
 
@@ -45,9 +47,9 @@ class Input(nnx.Module):
         self.experts = nnx.List(experts)
 
     def __call__(self, pictures: Carry, augmentation: Augmentation | None) -> Carry:
-        changes = Draws(augmentation, pictures["seeds"], pictures["changed"]) if augmentation else None
+        draws = Draws(augmentation, pictures["seeds"], pictures["changed"]) if augmentation else None
         images = pictures["pixels"].astype(jnp.float32) / 255
-        images = prepare(images, pictures["aspects"], self.settings, self.reference.get_value(), changes)
+        images = prepare(images, pictures["aspects"], self.settings, self.reference.get_value(), draws)
         carry = {"x": images[..., None]}
         for number, expert in enumerate(self.experts):
             logits = expert(pictures, augmentation)["logits"]
@@ -146,6 +148,12 @@ class Network(nnx.Module):
         for name in ("attention", "pool"):
             if name in self.names:
                 carry = passed({name: self.own[name](as_maps(carry["x"]))})
+        features = sum(array.shape[1] for key, array in carry.items() if key != "x")
+        require(
+            features <= _MOST_FEATURES,
+            f"The views have {features:,} features, over the limit of {_MOST_FEATURES:,}: "
+            "use coarser grids, and the covariance of narrower stages.",
+        )
         return carry | {"logits": self.own["head"](head_input(carry))} if "head" in self.names else carry
 
     def outline(self) -> tuple[Any, ...]:

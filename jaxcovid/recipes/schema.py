@@ -117,7 +117,11 @@ class Recipe:
     operating_point: OperatingPoint | None = None
 
     def __post_init__(self) -> None:
-        require(bool(self.branches), "A recipe needs at least one branch.")
+        require(1 <= len(self.branches) <= 8, "A recipe has 1 to 8 branches.")
+        require(
+            len(self.experts) <= 8 and len(self.hidden) <= 4,
+            "A recipe has at most 8 experts and 4 hidden layers.",
+        )
         require(
             not any(branch.attention for branch in self.branches[bool(self.stages) :]),
             "Attention has to be trained: put it on the first branch, and give the recipe a stage.",
@@ -129,9 +133,12 @@ class Recipe:
             "The lmpl loss needs the lmpl classifier, and a fusion other than DCA.",
         )
         require(all(1 <= width <= 8192 for width in self.hidden), "A hidden layer has 1 to 8,192 units.")
-        require(self.components >= 1 and self.C > 0, "The number of components and C must be above 0.")
+        require(
+            self.components >= 1 and 0 < self.C < float("inf"),
+            "The number of components and C must be above 0.",
+        )
         require(0 <= self.ridge <= 1, "The ridge must be from 0 to 1.")
-        require(self.clusters == "auto" or self.clusters >= 1, 'clusters must be "auto" or at least 1.')
+        require(self.clusters == "auto" or 1 <= self.clusters <= 64, 'clusters must be "auto", or 1 to 64.')
         require(
             self.augmentation.changes_images
             or not (self.augmentation.copies or self.augmentation.fresh or self.balance == "copies"),

@@ -7,18 +7,16 @@ from typing import Any
 import numpy as np
 
 from .. import evaluation
-from ..data import DataOptions, Dataset, LeftOut
+from ..data import DataOptions, Dataset
 from ..errors import DataError, JaxcovidError
 from ..model import Model, load
 from ..model.saving import model_folder
 from ..progress import SILENT, Progress
 from ..training.activations import Activations, Inputs
 from .folder import OutFolder
-from .ledger import TRAINING_IMAGES
 from .looking import look_at
 from .scored import Scored, explain_mistakes, write_up
-
-_SEEN = "it, or another image of its patient, was in the model's training"
+from .seen import without_seen
 
 
 def evaluate(
@@ -39,7 +37,7 @@ def evaluate(
     dataset = _in_the_models_classes(
         look_at(source, options, progress, model.recipe.preprocessing.size), model
     )
-    dataset, note = _without_training_images(dataset, model_folder(run).parent / TRAINING_IMAGES)
+    dataset, note = without_seen(dataset, model_folder(run).parent)
     progress.say(note)
 
     with folder.claim({"command": "evaluate"}):
@@ -74,22 +72,3 @@ def _in_the_models_classes(dataset: Dataset, model: Model) -> Dataset:
     return replace(
         dataset, table=dataset.table.assign(label=[known[name.casefold()] for name in dataset.labels])
     )
-
-
-def _without_training_images(dataset: Dataset, fingerprints: Path) -> tuple[Dataset, str]:
-    if not fingerprints.is_file():
-        return (
-            dataset,
-            "The run's folder was not at hand, so any images that were also in training are scored too.",
-        )
-    try:
-        seen = dataset.seen_among(np.load(fingerprints))
-    except (ValueError, EOFError) as error:
-        raise JaxcovidError(f"{fingerprints} is damaged: copy it again from the run.") from error
-    if seen.all():
-        raise DataError(
-            f"All {len(dataset):,} images were in the model's training: give data that it has not seen."
-        )
-    left_out = [*dataset.left_out, *(LeftOut(path, _SEEN) for path in dataset.paths[seen])]
-    note = f"Images left out because they, or their patients' others, were in training: {seen.sum():,}."
-    return replace(dataset.subset(~seen), left_out=left_out), note

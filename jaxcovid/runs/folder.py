@@ -9,7 +9,8 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from ..errors import JaxcovidError
+from ..errors import JaxcovidError, UsageError
+from ..folders import write_whole
 
 _UNFINISHED = ".unfinished"
 _HARMLESS = {_UNFINISHED, ".DS_Store", "Thumbs.db", "desktop.ini"}
@@ -54,6 +55,11 @@ class OutFolder:
             self.results.mkdir()
             yield
             self._publish()
+        except UsageError:
+            # These settings can never finish, so the folder should not wait for them.
+            if {entry.name for entry in self.work.iterdir()} <= {"lock", self._job.name, self.results.name}:
+                self._job.unlink()
+            raise
         finally:
             lock.release()
         shutil.rmtree(self.work, ignore_errors=True)
@@ -61,7 +67,12 @@ class OutFolder:
     def _sign(self, job: dict[str, str]) -> None:
         if not self._job.exists():
             write_whole(self._job, json.dumps(job).encode())
-        begun = json.loads(self._job.read_bytes())
+        try:
+            begun = json.loads(self._job.read_bytes())
+        except ValueError as error:
+            raise JaxcovidError(
+                f"{self._job} is damaged, so the job cannot go on: choose a new --out."
+            ) from error
         if other := [name for name in job if begun.get(name) != job[name]]:
             raise JaxcovidError(
                 f"{self.path} holds an unfinished job that differs in its {other[0]}: repeat that job's "
@@ -84,9 +95,3 @@ class OutFolder:
             shutil.rmtree(self.path / name, ignore_errors=True)  # what an interrupted move left
             (self.results / name).replace(self.path / name)
         self._job.unlink()
-
-
-def write_whole(file: Path, data: bytes) -> None:
-    partial = file.with_suffix(".partial")
-    partial.write_bytes(data)
-    partial.replace(file)

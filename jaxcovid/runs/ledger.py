@@ -19,13 +19,11 @@ from ..evaluation.multilabel import score_each_finding
 from ..model import Fitter, Model, samples_of, save
 from ..progress import Progress
 from ..recipes import Recipe
-from ..training.activations import blocks, weights_digest
-from ..training.samples import originals
+from ..training.activations import weights_digest
 from .folder import OutFolder
 from .looking import look_at
 from .scored import Scored, explain_mistakes, write_up
-
-TRAINING_IMAGES = "training-images.npy"
+from .seen import remember
 
 
 class Ledger:
@@ -63,20 +61,19 @@ class Ledger:
     def open(self, fitter: Fitter, stack: ExitStack) -> int:
         """Claim the folder until `stack` closes, audit, and return how many folds are finished already."""
         self._recipe = fitter.recipe
-        contents = [fitter.inputs.keys(block) for block in blocks(originals(np.arange(len(self.dataset))))]
         brief = self.brief()
         job = {
             "command": "train",
             "version of jaxcovid": __version__,
             "recipe": _digest(asdict(fitter.recipe.without_paths())),
             "seed": str(self._seed),
-            "data": _digest([contents, brief["classes"], brief["columns"]]),
+            "data": _digest([fitter.inputs.contents(), brief["classes"], brief["columns"]]),
             "split": _digest(brief["folds"]),
             "weights": weights_digest(fitter.network),
         }
         stack.enter_context(self._folder.claim(job))
-        while self._fold_file().exists():
-            self._parts.append(Scored.read(self._fold_file()))
+        while part := Scored.read(self._fold_file()):
+            self._parts.append(part)
         if self._parts:
             self._progress.say(f"Going on: {len(self._parts)} of {len(self._plan.folds)} folds are finished.")
         if not self._recipe.findings:
@@ -100,7 +97,7 @@ class Ledger:
         """Write the results, and return the metrics."""
         out = self._folder.results
         save(model, out / "model")
-        np.save(out / TRAINING_IMAGES, self.dataset.fingerprints[trained_on])
+        remember(out, self.dataset.subset(trained_on))
         if self._recipe.findings:
             (part,) = self._parts
             targets, groups = self._samples.targets[part.rows], self._samples.groups[part.rows]

@@ -1,6 +1,5 @@
 """A model's answers on held-out images, kept until they are written up."""
 
-import io
 import json
 import platform
 from collections.abc import Sequence
@@ -17,7 +16,7 @@ from ..data.splits import Plan
 from ..explain.maps import maps_of
 from ..model import Answers, Model
 from ..recipes import Recipe, describe
-from .folder import write_whole
+from .archives import read_archive, write_archive
 
 _LIBRARIES = ("jaxcovid", "jax", "flax", "optax", "jaxopt", "scikit-learn")
 
@@ -33,14 +32,18 @@ class Scored:
     curves: list[dict[str, Any]]
 
     def write(self, file: Path) -> None:
-        buffer, words = io.BytesIO(), json.dumps([self.name, list(self.heat_maps), self.curves])
-        np.savez(buffer, words, self.rows, np.array(list(self.heat_maps.values())), *self.answers)
-        write_whole(file, buffer.getvalue())
+        words, maps = (
+            json.dumps([self.name, list(self.heat_maps), self.curves]),
+            list(self.heat_maps.values()),
+        )
+        write_archive(file, {"words": words, "rows": self.rows, "maps": maps, **self.answers._asdict()})
 
     @classmethod
-    def read(cls, file: Path) -> "Scored":
-        with np.load(file) as arrays:
-            words, rows, maps, *answers = arrays.values()
+    def read(cls, file: Path) -> "Scored | None":
+        """None if the fold is still to be done, or to be done again."""
+        if (arrays := read_archive(file)) is None:
+            return None
+        words, rows, maps, *answers = arrays.values()
         name, explained, curves = json.loads(str(words))
         return cls(name, rows, Answers(*answers), dict(zip(explained, maps, strict=True)), curves)
 

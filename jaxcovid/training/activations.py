@@ -13,7 +13,7 @@ from ..nets.network import Carry, Network, named_weights
 from ..progress import SILENT, Progress
 from ..transforms import Augmentation
 from . import hosts
-from .samples import Items
+from .samples import Items, originals
 from .store import Store
 
 BLOCK = 64
@@ -25,8 +25,8 @@ class PictureSource(Protocol):
     def take(self, indices: np.ndarray, /) -> tuple[np.ndarray, np.ndarray]: ...
 
 
-def blocks(items: np.ndarray) -> list[np.ndarray]:
-    return [items[start : start + BLOCK] for start in range(0, len(items), BLOCK)]
+def blocks(items: np.ndarray, size: int = BLOCK) -> list[np.ndarray]:
+    return [items[start : start + size] for start in range(0, len(items), size)]
 
 
 def joined(parts: Iterable[Carry], count: int) -> Carry:
@@ -73,6 +73,10 @@ class Inputs:
             ).hexdigest()[:32]
             for row, copy in items.tolist()
         ]
+
+    def contents(self) -> list[list[str]]:
+        """What tells these pictures from any others, wherever their files lie."""
+        return [self.keys(block) for block in blocks(originals(np.arange(len(self._pictures))))]
 
     def take(self, items: Items) -> Carry:
         pixels, aspects = self._pictures.take(items[:, 0])
@@ -143,15 +147,20 @@ class Activations:
         progress.update(task, len(share), len(share))
 
     def collect(
-        self, items: Items, select: Callable[[Carry], Carry], progress: Progress = SILENT, task: str = ""
+        self,
+        items: Items,
+        select: Callable[[Carry], Carry],
+        progress: Progress = SILENT,
+        task: str = "",
+        together: int = BLOCK,
     ) -> Carry:
-        """What `select` picks for each item, on every host. Each host computes its own share."""
+        """What `select` picks for each item, `together` at a time, on every host. Each computes its share."""
         share = hosts.own_share(items)
 
         def parts() -> Iterator[Carry]:
-            for number, block in enumerate(blocks(share), 1):
-                yield select(self.take(block))
-                progress.update(task, min(number * BLOCK, len(share)), len(share))
+            for number, some in enumerate(blocks(share, together), 1):
+                yield select(joined(map(self.take, blocks(some)), len(some)))
+                progress.update(task, min(number * together, len(share)), len(share))
 
         return hosts.gather(joined(parts(), len(share)), len(items))
 

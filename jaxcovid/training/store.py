@@ -4,14 +4,13 @@ import contextlib
 import os
 import shutil
 import time
-import uuid
 import zlib
 from pathlib import Path
 
 import safetensors.numpy
 
 from ..errors import UsageError
-from ..folders import cache_folder, folder_bytes
+from ..folders import cache_folder, folder_bytes, write_whole
 from ..nets.network import Carry
 
 _DEFAULT_GIB = 20
@@ -51,19 +50,15 @@ class Store:
     def put(self, key: str, entry: Carry) -> None:
         if self._folder is None or self.full:
             return
-        partial = self._folder / uuid.uuid4().hex
         try:
             if self._room is None:
                 self._room = _make_room(self._folder.parent)
             body = safetensors.numpy.save(entry)
             self._room -= len(body)
             if not self.full:
-                partial.write_bytes(_checksum(body) + body)
-                partial.replace(self._folder / key)
+                write_whole(self._folder / key, _checksum(body) + body)
         except OSError:
             self._room = -1
-            with contextlib.suppress(OSError):
-                partial.unlink()
 
 
 def _checksum(body: bytes) -> bytes:

@@ -30,19 +30,19 @@ def prepare(
     aspects: Float[Array, " images"],
     settings: Preprocessing,
     reference: Float[Array, " 256"],
-    changes: Draws | None = None,
+    draws: Draws | None = None,
 ) -> Images:
-    """Preprocess a batch, and augment the images that `changes` names.
+    """Preprocess a batch, and augment the images that `draws` names.
 
     Movement comes before the contrast step, as in Deep-CT-Net. Distortion comes after it, which would
     otherwise undo a change of brightness and amplify noise.
     """
 
     def changed(images: Images, change: Callable[..., Images]) -> Images:
-        if changes is None:
+        if draws is None:
             return images
-        keys = jax.random.wrap_key_data(changes.seeds, impl="threefry2x32")
-        return jnp.where(changes.wanted[:, None, None], change(images, keys, changes.settings), images)
+        keys = jax.random.wrap_key_data(draws.seeds, impl="threefry2x32")
+        return jnp.where(draws.wanted[:, None, None], change(images, keys, draws.settings), images)
 
     methods: dict[str, Callable[[Images], Images]] = {
         "none": lambda images: images,

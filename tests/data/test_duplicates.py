@@ -40,6 +40,12 @@ def test_disguised_copies_are_found_and_look_alikes_are_not(tmp_path):
     assert matches(prints, prints[:0]).sum() == len(matches(prints[:0], prints)) == 0
 
 
+def test_mirrored_copies_are_found_too(tmp_path):
+    rng, chests = np.random.default_rng(0), draw_phantoms(30).pixels
+    prints = prints_of([*chests, *(disguised(chest[:, ::-1], rng) for chest in chests[:20])], tmp_path)
+    assert sets_of_copies(50, duplicate_pairs(prints)) == [[n, 30 + n] for n in range(20)]
+
+
 def test_many_copies_of_one_image_form_one_set_across_blocks():
     prints = np.random.default_rng(0).integers(200, size=(600, 48 * 48), dtype=np.uint8)
     prints[::20], prints[10::20] = prints[0], prints[0] + 40

@@ -75,7 +75,6 @@ def test_a_class_of_three_gives_three_folds_and_says_so():
     ("dataset", "words"),
     [
         (data("aaaa"), r"two classes.*a \(images: 4"),
-        (data([f"patient{row // 2}" for row in range(202)]), "101 classes, over the limit"),
         (data("aabb", [0, 0, 1, 2]), r"a \(images: 2, groups: 1\)"),
         (data("aabb", split=["train", "train", "test", "test"]), "no training image of b"),
         (data("abab", [0, 1, 0, 1], split=["train", "train", "test", "test"]), "All 2 test images"),
