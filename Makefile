@@ -19,6 +19,7 @@ lint: $(VENV)/.tools
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	$(BIN)/deptry jaxcovid experiments
 
 # ROWS=densenet runs only the rows with that in their name.
 bench: $(VENV)/.installed $(PEERS)/.installed

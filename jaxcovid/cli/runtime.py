@@ -5,6 +5,7 @@ import contextlib
 import glob
 import os
 import re
+import sys
 import warnings
 from collections.abc import Callable
 from functools import partial
@@ -17,6 +18,7 @@ from ..folders import cache_folder
 def start_jax() -> None:
     """Keep compiled programs on disk, so that only a command's first use waits for them."""
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    sys.unraisablehook = partial(_show_unraisable, sys.unraisablehook)
     import jax
 
     with contextlib.suppress(OSError):
@@ -34,6 +36,12 @@ def _show_warning(show: Callable[..., None], message: Warning | str, *details: A
         with contextlib.suppress(OSError):
             for file in cache_folder("compiled").glob(f"{glob.escape(fault[2])}-*"):
                 file.unlink()
+
+
+def _show_unraisable(show: Callable[[Any], object], fault: Any) -> None:
+    """When a checkpoint fails, Orbax closes its event loop while TensorStore's other reads are under way."""
+    if str(fault.exc_value) != "Event loop is closed":
+        show(fault)
 
 
 def check_hosts(args: argparse.Namespace) -> None:

@@ -80,8 +80,9 @@ def build_tfds(
             builder = Builder(data_dir=out, file_format="array_record")
             offline = tfds.download.DownloadConfig(try_download_gcs=False)
             builder.download_and_prepare(download_dir=unused, download_config=offline)
-    except OSError as error:
-        raise JaxcovidError(f"Cannot write to {out}: {error.strerror or error}.") from error
+    except (OSError, RuntimeError) as error:  # The second is ArrayRecord's way to report a full disk.
+        reason = getattr(error, "strerror", None) or str(error).partition(";")[0]
+        raise JaxcovidError(f"Cannot write to {out} ({reason}): mend that, and run it again.") from error
     return Path(builder.data_dir)
 
 

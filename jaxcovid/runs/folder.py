@@ -35,7 +35,8 @@ class OutFolder:
             and not self._job.exists()
             and {f.name for f in self.path.iterdir()} - _HARMLESS
         ):
-            raise JaxcovidError(f"{self.path} is not empty, and nothing is overwritten: choose a new --out.")
+            state = "holds finished results" if (self.path / "metrics.json").exists() else "is not empty"
+            raise JaxcovidError(f"{self.path} {state}, and nothing is overwritten: choose a new --out.")
 
     @contextmanager
     def claim(self, job: dict[str, str]) -> Iterator[None]:
@@ -55,6 +56,9 @@ class OutFolder:
             self.results.mkdir()
             yield
             self._publish()
+        except OSError as error:
+            error.filename = error.filename or str(self.path)  # A failed write names no file.
+            raise
         except UsageError:
             # These settings can never finish, so the folder should not wait for them.
             if {entry.name for entry in self.work.iterdir()} <= {"lock", self._job.name, self.results.name}:

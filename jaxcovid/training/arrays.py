@@ -5,7 +5,10 @@ bundles. An index gives each its place, and checksums tell a damaged checkpoint 
 """
 
 import json
+import logging
 import math
+import os
+import re
 import zlib
 from collections.abc import Mapping
 from pathlib import Path
@@ -17,6 +20,12 @@ import orbax.checkpoint as ocp
 
 _ALIGNMENT = 64
 _BUNDLE_BYTES = 2**24
+
+# Each of Orbax's threads and tasks logs a traceback of TensorStore's fault, which is then raised to us.
+for _logger in ("absl", "asyncio"):
+    logging.getLogger(_logger).addFilter(
+        lambda record: not re.search("OCDBT|zarr|orbax-checkpoint-tmp", str(record.exc_info))
+    )
 
 
 def _checkpointer() -> ocp.Checkpointer:
@@ -49,7 +58,9 @@ def write_arrays(folder: Path, arrays: Mapping[str, Any]) -> None:
         with _checkpointer() as checkpointer:
             checkpointer.save(folder.absolute(), args=ocp.args.StandardSave(tree, chunks))
     except ValueError as error:  # TensorStore's way to report a full disk.
-        raise OSError(None, str(error).partition(" [")[0], str(folder)) from error
+        if not (code := re.search(r"os_error_code='(\d+)'", str(error))):
+            raise
+        raise OSError(int(code[1]), os.strerror(int(code[1])), str(folder)) from error
     # Orbax only looks for this file, but writes the folder's full path in it, which may name a patient.
     (folder / "commit_success.txt").write_bytes(b"")
 

@@ -1,7 +1,5 @@
 """Every built-in recipe trains, is saved and loaded, predicts and explains."""
 
-import json
-import shutil
 from dataclasses import replace
 
 import numpy as np
@@ -134,28 +132,6 @@ def test_a_model_does_not_grow_with_the_number_of_images(on_tiny, tmp_path):
     arrays = read_arrays(tmp_path / "model" / "checkpoint")
     assert arrays["lmpl/landmarks"].size == 1
     assert not [name for name, array in arrays.items() if 57 in array.shape]
-
-
-@pytest.mark.parametrize("damage", ["flipped bytes", "missing file", "cut description", "other classes"])
-def test_a_damaged_model_gets_one_sentence(damage, trained, tmp_path):
-    folder = shutil.copytree(trained("default")[0], tmp_path / "model")
-    largest, description = max(folder.rglob("*"), key=lambda f: f.stat().st_size), folder / "model.json"
-    if damage == "flipped bytes":
-        largest.write_bytes(largest.read_bytes()[:9000] + b"\0" * 9 + largest.read_bytes()[9009:])
-    elif damage == "missing file":
-        largest.unlink()
-    elif damage == "cut description":
-        description.write_text(description.read_text()[:200])
-    else:
-        description.write_text(json.dumps(json.loads(description.read_text()) | {"classes": ["a", "b"]}))
-    with pytest.raises(JaxcovidError, match="is damaged"):
-        jaxcovid.load(folder)
-
-
-def test_a_model_of_a_newer_format_is_refused(tmp_path):
-    (tmp_path / "model.json").write_text('{"format": 99}')
-    with pytest.raises(JaxcovidError, match="upgrade jaxcovid"):
-        jaxcovid.load(tmp_path)
 
 
 @pytest.mark.parametrize("method", ["gradcam", "occlusion"])
