@@ -30,9 +30,12 @@ $(VENV)/.installed: pyproject.toml
 	$(BIN)/python -m pip install --quiet --editable .
 	touch $@
 
-$(VENV)/.tools: $(VENV)/.installed
-	$(BIN)/python -m pip install --quiet --editable ".[test]"
-	touch $@
+# The tests import few of the modules installed, so each is compiled to bytecode on first use.
+unexport PYTHONDONTWRITEBYTECODE
+$(VENV)/.tools: pyproject.toml
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install --quiet --no-compile --editable ".[test]"
+	touch $@ $(VENV)/.installed
 
 $(PEERS)/.installed:
 	$(PYTHON) -m venv $(PEERS)

@@ -49,11 +49,12 @@ def table(entries: list[Entry]) -> Table:
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-    parser.add_argument("patterns", nargs="*", default=["*"], help="parts of row names; * is a wildcard")
+    parser.add_argument("patterns", nargs="*", help="parts of row names; * is a wildcard")
     parser.add_argument("--peers", required=True, metavar="PYTHON", help="the peers' interpreter")
     args = parser.parse_args()
     rows = all_rows()
     chosen = [row for name, row in rows.items() if any(fnmatch(name, f"*{part}*") for part in args.patterns)]
+    chosen = chosen if args.patterns else [row for row in rows.values() if row.by_default]
     if not chosen:
         parser.error(f"no row matches; the rows are: {', '.join(rows)}")
 

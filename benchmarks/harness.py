@@ -41,6 +41,7 @@ class Row:
     repeats: int = 3
     prepare: Callable[[], object] | None = None
     needs: tuple[Path, ...] = ()
+    by_default: bool = True  # a long row runs only when a pattern names it
 
 
 class Measurement(NamedTuple):

@@ -61,7 +61,11 @@ def desk(tmp_path_factory):
     rows = [[number + 1, ("covid", "normal")[number % 2]] for number in range(20)]
     write_workbook(root / "labels.xlsx", [["Accession No.", "Diagnosis"], *rows])
     fill("CheXpert/train", 20)
-    sheet = {"Path": [f"CheXpert/train/{number}.png" for number in range(20)], "Frontal/Lateral": "Frontal"}
+    sheet = {
+        "Path": [f"CheXpert/train/{number}.png" for number in range(20)],
+        "Frontal/Lateral": "Frontal",
+        "AP/PA": "PA",
+    }
     sheet |= {name.title(): [0, 1] * 10 for name in RECIPES["expert-findings"].findings}
     pd.DataFrame(sheet).to_csv(root / "CheXpert" / "train.csv", index=False)
 

@@ -28,6 +28,7 @@ def test_the_wheel_holds_the_whole_package_and_runs_the_demo_by_itself(tmp_path)
         (site / f"{name}.py").write_text(f"raise ModuleNotFoundError(name={name!r})")
     outside = {"PYTHONPATH": str(site)}
     assert str(site) in run(sys.executable, "-c", "import jaxcovid; print(jaxcovid)", **outside).stdout
-    demo = run(site / "bin" / "jaxcovid", "demo", "--backbone", "tiny", **outside)
+    (tmp_path / "small.yaml").write_text("{preprocessing: {size: 64}, branches: [{backbone: tiny}]}")
+    demo = run(site / "bin" / "jaxcovid", "demo", "--recipe", "small.yaml", **outside)
     assert "Scored 240 synthetic images" in demo.stdout
     assert "Demonstration on phantoms" in (tmp_path / "demo-run" / "report.html").read_text(encoding="utf-8")

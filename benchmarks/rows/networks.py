@@ -125,35 +125,22 @@ def matrix_limit(name: str) -> Work:
 
 
 def our_training_step() -> Work:
-    import jax
-    import optax
-    from flax import nnx
+    from jaxcovid.model.assembly import Design, assemble
+    from jaxcovid.recipes import Recipe, Stage
+    from jaxcovid.training import hosts
+    from jaxcovid.training.step import Batch, start, updater
 
-    from jaxcovid.nets import load_backbone
+    stage = Stage("start", batch_size=BATCH, learning_rate=LEARNING_RATE, schedule="constant")
+    recipe = Recipe(stages=(stage,), classifier="softmax")
+    structure, learner = start(assemble(Design(recipe, CLASSES)).cut(after="input"), stage)
+    update, learner = updater(structure, stage, recipe), hosts.replicate(learner)
 
-    model = nnx.List([load_backbone("densenet121"), nnx.Linear(1024, CLASSES, rngs=nnx.Rngs(0))])
-    model.train()
-    graph, weights, statistics = nnx.split(model, nnx.Param, nnx.BatchStat)
-    optimiser = optax.adam(LEARNING_RATE)
-
-    def loss(weights: Any, statistics: Any, pixels: Any, labels: Any) -> Any:
-        backbone, head = merged = nnx.merge(graph, weights, statistics, copy=True)
-        logits = head(backbone(pixels[..., None] / 255).mean((1, 2)))
-        losses = optax.softmax_cross_entropy_with_integer_labels(logits, labels)
-        return losses.mean(), nnx.state(merged, nnx.BatchStat)
-
-    @partial(jax.jit, donate_argnums=0)
-    def step(state: Any, pixels: Any, labels: Any) -> Any:
-        weights, statistics, moments = state
-        gradients, statistics = jax.grad(loss, has_aux=True)(weights, statistics, pixels, labels)
-        updates, moments = optimiser.update(gradients, moments)
-        return optax.apply_updates(weights, updates), statistics, moments
-
-    state = jax.device_put((weights, statistics, optimiser.init(weights)))
-
-    def work() -> None:
-        nonlocal state
-        state = jax.block_until_ready(step(state, new_pixels(BATCH), _random.integers(CLASSES, size=BATCH)))
+    def work() -> object:
+        nonlocal learner
+        images, ones = new_pixels(BATCH)[..., None] / np.float32(255), np.ones(BATCH, np.float32)
+        targets = np.eye(CLASSES, dtype=np.float32)[_random.integers(CLASSES, size=BATCH)]
+        learner, sums = update(learner, hosts.shard(Batch({"x": images}, targets, ones, ones > 0)), 0.5)
+        return np.asarray(sums)
 
     return work
 

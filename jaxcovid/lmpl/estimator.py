@@ -1,7 +1,7 @@
 """The scikit-learn classifier."""
 
 import warnings
-from functools import partial
+from functools import cache, partial
 from numbers import Integral, Real
 from typing import Any, ClassVar, Literal, Self, get_args
 
@@ -14,7 +14,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_consistent_length, check_random_state
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted, validate_data
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 from ..numerics.batches import FLOATS, map_rows
 from ..numerics.targets import encode_targets
@@ -32,6 +32,7 @@ _COUNT = Interval(Integral, 1, None, closed="left")
 _TABLE_WIDTH = 128
 _MOST_VALIDATED = 4096
 _LEAST_PER_CLUSTER = 8
+_thread_pools = cache(ThreadpoolController)  # Finding the libraries takes longer than a small fit.
 
 
 class LMPLClassifier(ClassifierMixin, BaseEstimator):
@@ -139,7 +140,7 @@ class LMPLClassifier(ClassifierMixin, BaseEstimator):
         group = np.arange(len(x)) if groups is None else np.unique(np.asarray(groups), return_inverse=True)[1]
         double = x.shape[1] <= _TABLE_WIDTH and jax.default_backend() != "tpu"
         # The solver's factorisations are small, and BLAS's idle threads would spin against XLA's.
-        with jax.enable_x64(double), threadpool_limits(1, "blas"):
+        with jax.enable_x64(double), _thread_pools().limit(limits=1, user_api="blas"):
             if len(x) <= _MOST_VALIDATED:
                 bench, settings = self._choose(options, x, labels, weights, group, random)
             else:

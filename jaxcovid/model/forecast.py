@@ -12,11 +12,13 @@ from ..nets.compiled import Compiled
 from ..nets.network import named_weights
 from ..training.samples import Curriculum, originals
 from .fitting import Fitter
+from .readout import MOST_SPANNING
 
 _PROBE = 16
 _STEP_COST = 3.0  # a training step, in forward passes
 _SECONDS_PER_WEIGHT = 4e-9  # the optimiser's work in one step, on a CPU
 _SECONDS_PER_READOUT_ITEM = 3e-3
+_SECONDS_PER_PRODUCT = 1.4e-11  # in projecting an item on the spanning ones
 _SECONDS_TO_COMPILE = 10.0
 
 
@@ -38,7 +40,10 @@ def expected_seconds(fitter: Fitter, fits: Sequence[Rows]) -> float:
         step = _STEP_COST * forward + on_cpu * _SECONDS_PER_WEIGHT * weights / stage.batch_size
         seconds += shown * (stage.epochs * (step + trunk * recipe.augmentation.fresh) + forward)
         seconds += _SECONDS_TO_COMPILE
-    seconds += _SECONDS_PER_READOUT_ITEM * shown * (recipe.classifier == "lmpl")
+    if recipe.classifier == "lmpl":
+        width = sum(array.shape[1] for name, array in fitter.trunk.take(probe[:1]).items() if name != "x")
+        products = width * min(len(everything), MOST_SPANNING)
+        seconds += shown * (_SECONDS_PER_READOUT_ITEM + _SECONDS_PER_PRODUCT * products)
     return seconds / jax.process_count() + _SECONDS_TO_COMPILE
 
 

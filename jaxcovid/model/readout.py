@@ -38,19 +38,6 @@ class _Span(NamedTuple):
     samples: Table
     factor: Table | None
 
-    @classmethod
-    def of(cls, samples: Table, *, reduce: bool) -> "_Span":
-        """Overwrites `samples`, which may be most of the memory in use."""
-        mean = samples.mean(axis=0, dtype=np.float64).astype(np.float32)
-        samples -= mean
-        standard = Standard.of(mean, np.einsum("ij,ij->j", samples, samples) / len(samples))
-        samples *= standard.gain
-        count, size = len(samples), padded_size(len(samples))
-        if not reduce or samples.shape[1] <= size:
-            return cls(standard, samples, None)
-        factor = jax.jit(cholesky)(pad(samples @ samples.T, (size, size)))
-        return cls(standard, samples, np.asarray(factor)[:count, :count])
-
     def own_coordinates(self) -> Table:
         return self.samples if self.factor is None else self._padded(self.factor)
 
@@ -74,6 +61,38 @@ class _Span(NamedTuple):
         return pad(coordinates, (len(coordinates), padded_size(coordinates.shape[1])))
 
 
+def _standardise(samples: Table) -> Standard:
+    """Overwrites `samples`, which may be most of the memory in use."""
+    mean = samples.mean(axis=0, dtype=np.float64).astype(np.float32)
+    samples -= mean
+    standard = Standard.of(mean, np.einsum("ij,ij->j", samples, samples) / len(samples))
+    samples *= standard.gain
+    return standard
+
+
+def _is_wide(samples: Table) -> bool:
+    return samples.shape[1] > padded_size(len(samples))
+
+
+def _factor(samples: Table) -> Table:
+    count, size = len(samples), padded_size(len(samples))
+    return np.asarray(jax.jit(cholesky)(pad(samples @ samples.T, (size, size))))[:count, :count]
+
+
+def _spans(views: list[Table], *, summed: bool) -> tuple[list[_Span], list[Table]]:
+    """Each view's span, and these samples' coordinates in it. Overwrites the views."""
+    pairs = [(_standardise(view), view) for view in views]
+    narrow, wide = sorted(views, key=lambda view: view.shape[1])
+    if not (summed and _is_wide(wide)):
+        spans = [_Span(standard, view, _factor(view) if _is_wide(view) else None) for standard, view in pairs]
+        return spans, [span.own_coordinates() for span in spans]
+    # A plain sum pairs the views' features off. Both then take the sum's span, and only their total matters.
+    wide[:, : narrow.shape[1]] += narrow
+    factor = _factor(wide)
+    spans = [_Span(standard, wide[:, : view.shape[1]], factor) for standard, view in pairs]
+    return spans, [spans[0].own_coordinates() / 2] * 2
+
+
 class Readouts:
     """Fits a recipe's fusion and classifier on all of some samples, or on parts of them."""
 
@@ -89,11 +108,9 @@ class Readouts:
         shuffled = np.random.default_rng(seed).permutation(len(labels))
         spanning, others = map(np.sort, np.split(shuffled, [MOST_SPANNING]))
         views = collect(spanning, lambda features: {name: features[name] for name in VIEWS})
-        # A plain sum pairs the two views' features off, so it needs them as they are.
-        self._spans = [
-            _Span.of(np.require(views[name], "f4", "W"), reduce=recipe.fusion != "sum") for name in VIEWS
-        ]
-        own = [span.own_coordinates() for span in self._spans]
+        self._spans, own = _spans(
+            [np.require(views[name], "f4", "W") for name in VIEWS], summed=recipe.fusion == "sum"
+        )
         self._split = own[0].shape[1]
         self._coordinates = np.empty((len(labels), self._split + own[1].shape[1]), np.float32)
         self._coordinates[spanning] = np.hstack(own)

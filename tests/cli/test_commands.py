@@ -221,3 +221,10 @@ def test_audit_needs_no_network_and_tfds_writes_data_that_it_reads(phantoms, com
     assert command("audit", tmp_path / "tfds", "--out", tmp_path / "audit")[0] == 0
     audit = json.loads((tmp_path / "audit" / "audit.json").read_text())
     assert (audit["images"], audit["duplicates"], audit["shortcut"]) == (60, [], False)
+
+
+def test_predict_gives_a_terminal_a_table_with_labels_as_plain_text(run, phantoms, command, monkeypatch):
+    monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
+    monkeypatch.setenv("COLUMNS", "300")
+    status, out, _ = command("predict", run, min(phantoms.rglob("*.png")))
+    assert status == 0 and f"p_{LABELS['lesion']}" in out and "," not in out

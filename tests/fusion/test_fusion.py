@@ -7,6 +7,7 @@ from sklearn.utils.estimator_checks import check_estimator
 from jaxcovid import CCAFusion, DCAFusion
 from jaxcovid.errors import UsageError
 from jaxcovid.fusion import classical, fit_cca, fit_dca, fuse
+from jaxcovid.numerics.linalg import gram
 
 
 def views(rows, first, second, seed=0):
@@ -131,3 +132,8 @@ def test_scikit_learns_own_checks_pass(estimator):
         {"check_sample_weight_equivalence_on_dense_data": reason} if isinstance(estimator, CCAFusion) else {}
     )
     check_estimator(estimator, expected_failed_checks=excused)
+
+
+def test_a_large_gram_matrix_is_built_rightly_from_its_blocks():
+    x = np.random.default_rng(0).standard_normal((1027, 3), np.float32)
+    np.testing.assert_allclose(jax.jit(gram)(x), x @ x.T, atol=1e-5)

@@ -127,3 +127,20 @@ def test_a_subsample_keeps_rare_classes_and_the_classes_shares():
 
 def test_many_samples_get_no_gram_matrix_however_wide():
     assert isinstance(jax.eval_shape(space_of, jax.ShapeDtypeStruct((10000, 9000), "f4")), Rows)
+
+
+def test_settings_chosen_on_a_sample_serve_all_the_rows(monkeypatch):
+    monkeypatch.setattr("jaxcovid.lmpl.estimator._MOST_VALIDATED", 200)
+    x, y, unseen, truth = rings()
+    model = LMPLClassifier().fit(x, y)
+    np.testing.assert_allclose(model.model_.mean, x.mean(0), atol=1e-9)
+    assert model.clusters_ > 1 and model.score(unseen, truth) > 0.95
+
+
+def test_the_papers_margin_refinement_moves_the_planes_and_keeps_the_classes_apart():
+    x, y, unseen, truth = rings()
+    plain, refined = (
+        LMPLClassifier(**FIXED | {"refine": how}, clusters=4).fit(x, y) for how in (None, "margin")
+    )
+    assert not np.allclose(plain.decision_function(unseen), refined.decision_function(unseen))
+    assert refined.score(unseen, truth) > 0.9

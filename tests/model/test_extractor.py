@@ -66,3 +66,10 @@ def test_each_class_keeps_its_own_images_familiar_however_much_it_varies():
     for label, spread in enumerate([0.3, 0.6]):
         assert fitted.unfamiliar(draw(500, spread), np.full(500, label)).mean() < 0.05
         assert fitted.unfamiliar(draw(500, 1.2), np.full(500, label)).all()
+
+
+def test_histograms_are_matched_to_the_images_of_the_fit(small_data):
+    pixels, _ = small_data.pictures.take(np.arange(8))
+    bright, dark = (FeatureExtractor("tiny", contrast="match", size=64).fit(x) for x in (pixels, pixels // 4))
+    assert dark.reference_.mean() == pytest.approx(bright.reference_.mean() / 4, abs=0.01)
+    assert not np.allclose(bright.transform(pixels), dark.transform(pixels))

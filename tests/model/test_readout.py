@@ -34,13 +34,16 @@ def folded_scores(x, recipe):
     return np.asarray(lmpl.scores(model, x[TRAIN:]))
 
 
-@pytest.mark.parametrize(
+FUSIONS = pytest.mark.parametrize(
     ("fusion", "step"),
     [
         ("cca-sum", CCAFusion(8, ridge=FAST.ridge)),
         ("sum", FunctionTransformer(lambda x: x[:, :WIDTH] + x[:, WIDTH:])),
     ],
 )
+
+
+@FUSIONS
 def test_folded_planes_score_new_samples_as_the_pipeline_does(fusion, step):
     x = samples(noise=1)
     pipeline = make_pipeline(StandardScaler(), step, PLAIN).fit(x[:TRAIN], LABELS[:TRAIN])
@@ -48,13 +51,16 @@ def test_folded_planes_score_new_samples_as_the_pipeline_does(fusion, step):
     np.testing.assert_allclose(folded_scores(x, replace(FAST, fusion=fusion)), expected, atol=0.03)
 
 
-def test_samples_beyond_the_spanning_ones_are_learnt_from_too(monkeypatch):
+@FUSIONS
+def test_samples_beyond_the_spanning_ones_are_learnt_from_too(fusion, step, monkeypatch):
     # Twelve causes lie in the span of any 40 samples. Those samples alone set each feature's scale.
     monkeypatch.setattr(readout, "MOST_SPANNING", 40)
     x = samples(noise=0)
     scaled = StandardScaler().fit(x[np.random.default_rng(0).permutation(TRAIN)[:40]]).transform(x)
-    pipeline = make_pipeline(CCAFusion(8, ridge=FAST.ridge), PLAIN).fit(scaled[:TRAIN], LABELS[:TRAIN])
-    np.testing.assert_allclose(folded_scores(x, FAST), pipeline.decision_function(scaled[TRAIN:]), atol=0.03)
+    pipeline = make_pipeline(step, PLAIN).fit(scaled[:TRAIN], LABELS[:TRAIN])
+    np.testing.assert_allclose(
+        folded_scores(x, replace(FAST, fusion=fusion)), pipeline.decision_function(scaled[TRAIN:]), atol=0.03
+    )
 
 
 def test_a_rehearsal_is_small_but_keeps_a_rare_class_unless_it_sets_a_threshold():

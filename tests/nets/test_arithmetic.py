@@ -108,3 +108,11 @@ def test_pooling_equals_xla_even_among_ties(maximum, size, window, stride, paddi
 def test_a_map_smaller_than_the_kernel_is_refused():
     with pytest.raises(UsageError, match="too small"):
         convolve(jnp.ones((1, 2, 9, 1)), jnp.ones((3, 3, 1, 1)), 1, (0, 0))
+
+
+@pytest.mark.parametrize("pool", [max_pool, average_pool])
+def test_an_accelerators_pooling_equals_the_cpus(pool, monkeypatch):
+    x = normal(2, 7, 6, 3)
+    on_cpu = pool(x, 3, 2, 1)
+    monkeypatch.setattr("jaxcovid.nets.arithmetic.pooling.on_cpu", lambda: False)
+    np.testing.assert_allclose(pool(x, 3, 2, 1), on_cpu, atol=1e-6)

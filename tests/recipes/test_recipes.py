@@ -72,3 +72,9 @@ def test_a_folder_of_weights_serves_every_branch_and_a_file_the_first(tmp_path):
     for weights, second in ((tmp_path, str(tmp_path)), (tmp_path / "one.safetensors", None)):
         branches = change(RECIPES["default"], Changes(weights=str(weights))).branches
         assert [branch.weights for branch in branches] == [str(weights), second]
+
+
+def test_paper_gives_the_published_schedule_where_there_is_one(command):
+    assert "epochs: 50" in command("recipe", "deep-ct-net", "--paper")[1]
+    status, _, err = command("recipe", "fast", "--paper")
+    assert status == 2 and "lmpl-vgg19" in err

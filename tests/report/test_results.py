@@ -15,6 +15,7 @@ from jaxcovid import evaluation, report
 from jaxcovid.data import load_dataset
 from jaxcovid.data.phantoms import draw_phantoms
 from jaxcovid.data.splits import plan_splits
+from jaxcovid.report.figures import save_figures
 
 CLASSES = ["<script>alert(1)</script>", "=1+1", "_$x^$ 肺炎"]
 PLANTED = "Quixote|9081726"
@@ -178,3 +179,15 @@ def test_both_pages_open_in_a_browser_with_no_error_request_or_overflow(run):
                 assert page.evaluate("document.documentElement.scrollWidth") <= width
     assert problems == []
     assert [address for address in requests if not address.startswith("data:")] == pages
+
+
+def test_a_legend_of_twenty_classes_goes_below_the_plot(tmp_path):
+    classes, rows = [f"class {number}" for number in range(20)], np.arange(60)
+    chances, names = np.random.default_rng(0).dirichlet(np.ones(20), 60), rows.astype(str)
+    predictions = evaluation.Predictions(
+        classes, rows % 20, chances, chances.argmax(1), rows, ["0"] * 60, names
+    )
+    metrics = evaluation.score(predictions, pd.DataFrame({"path": names})) | {"about": {"curves": []}}
+    files = save_figures(tmp_path, metrics, predictions)
+    width, height = Image.open(tmp_path / "roc.png").size
+    assert height > 1.2 * width and "class 19" in text(files["roc"])
