@@ -66,7 +66,8 @@ def desk(tmp_path_factory):
         "Frontal/Lateral": "Frontal",
         "AP/PA": "PA",
     }
-    sheet |= {name.title(): [0, 1] * 10 for name in RECIPES["expert-findings"].findings}
+    diseases = ["Cardiomegaly", "Edema", "Consolidation", "Atelectasis", "Pleural Effusion"]
+    sheet |= {name: [0, 1] * 10 for name in diseases} | {"No Finding": [1, 0] * 10}
     pd.DataFrame(sheet).to_csv(root / "CheXpert" / "train.csv", index=False)
 
     assert main(["train", str(root / "xrays"), "--out", str(root / "other-run"), "--folds", "2", *QUICK]) == 0

@@ -137,10 +137,13 @@ def test_settings_chosen_on_a_sample_serve_all_the_rows(monkeypatch):
     assert model.clusters_ > 1 and model.score(unseen, truth) > 0.95
 
 
-def test_the_papers_margin_refinement_moves_the_planes_and_keeps_the_classes_apart():
-    x, y, unseen, truth = rings()
+def test_the_papers_margin_refinement_pushes_the_planes_away_from_the_samples():
+    x, y, _, _ = rings()
     plain, refined = (
         LMPLClassifier(**FIXED | {"refine": how}, clusters=4).fit(x, y) for how in (None, "margin")
     )
-    assert not np.allclose(plain.decision_function(unseen), refined.decision_function(unseen))
-    assert refined.score(unseen, truth) > 0.9
+    near = [
+        (np.abs((x - model.mean) * model.scale @ model.normals + model.offsets) < 1).mean()
+        for model in (plain.model_, refined.model_)
+    ]
+    assert near[1] < 0.8 * near[0]
