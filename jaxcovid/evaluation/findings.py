@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from ..wording import counted, listed, percent
+from ..wording import counted, first_few, listed, percent
 from .shortcuts import CLASSES_TRIED, FOLDS
 
 # With fewer groups than this, even a plain shortcut may not be told from luck.
@@ -16,7 +16,7 @@ FEW_FOR_A_CLASS = 10
 
 _REMEDIES = {
     "border": "Look along the edges for markers, text, padding or cropping that differ by class, and crop "
-    "them away or draw every class from the same place.",
+    "them away with `--margin 0.1`, or draw every class from the same place.",
     "file": "Export every class in the same way, at the same size and in the same format.",
     "scanner": "Add images of every class from each scanner.",
     "source": "Add images of every class from each source, and hold out one at a time with `--leave-out`.",
@@ -78,7 +78,7 @@ def score_findings(scores: dict[str, Any], probes: dict[str, Any]) -> Iterator[F
         yield Finding(
             "few",
             True,
-            f"Few test cases of {listed(few)}",
+            f"Few test cases of {listed(few) if len(few) <= 5 else first_few(few, 4)}",
             f"With fewer than {FEW_FOR_A_CLASS} patients or distinct images, one case moves a score a lot.",
             "Quote the interval, not the score alone, and add patients.",
         )

@@ -8,7 +8,7 @@ import jax
 import numpy as np
 from flax import nnx
 
-from ..errors import UsageError, require
+from ..errors import require
 from ..nets import BatchNorm, PyramidAttention, blank_backbone, load_backbone
 from ..nets.blocks import Chain
 from ..nets.network import SIDE, Carry, Head, Input, Network, Pool, Sides, head_input
@@ -102,16 +102,7 @@ def output_shape(network: Network, select: Callable[[Carry], Any]) -> tuple[int,
     size = network.stages["input"].settings.size
     pictures = {"pixels": np.zeros((1, size, size), np.uint8), "aspects": np.ones(1, np.float32)}
     structure, state = nnx.split(network)
-    try:
-        shape = jax.eval_shape(lambda state: select(nnx.merge(structure, state)(pictures)), state).shape
-    except UsageError:
-        raise
-    except (TypeError, ValueError) as error:
-        raise UsageError(
-            f"Images of {size} pixels are too small for this network; use a larger size."
-        ) from error
-    require(all(shape), f"Images of {size} pixels are too small for this network; use a larger size.")
-    return shape
+    return jax.eval_shape(lambda state: select(nnx.merge(structure, state)(pictures)), state).shape
 
 
 def _check_views(recipe: Recipe) -> None:

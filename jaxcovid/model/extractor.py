@@ -58,7 +58,15 @@ class FeatureExtractor(TransformerMixin, BaseEstimator):
     @property
     def split_(self) -> int:
         """Where the second view starts: the `split` to give to `CCAFusion`."""
-        return output_shape(self._loaded()[0], lambda carry: view(carry, "first"))[1]
+        return self._width("first")
+
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        """`first0`, `first1` and so on, and then the second view's."""
+        widths = {name: self._width(name) for name in ("first", "second")}
+        return np.array([f"{name}{n}" for name, width in widths.items() for n in range(width)], object)
+
+    def _width(self, name: str) -> int:
+        return output_shape(self._loaded()[0], lambda carry: view(carry, name))[1]
 
     def _loaded(self) -> tuple[Network, Compiled]:
         require(self.views in ("standard", "embedding"), 'views must be "standard" or "embedding".')

@@ -14,7 +14,7 @@ from flax import nnx
 
 from .. import lmpl
 from ..calibration import fit_temperature, fit_threshold
-from ..data import Dataset, Pictures
+from ..data import Dataset, Pictures, load_dataset
 from ..data.splits import NO_ROWS, Rows
 from ..errors import DataError, JaxcovidError, UsageError
 from ..nets.network import Carry, Network, named_weights, view
@@ -51,9 +51,12 @@ class Fitted(NamedTuple):
         return self.model.answer_rows(self.outputs, rows, progress, task)
 
 
-def fit(recipe: Recipe | str, data: Dataset, *, seed: int = 0, progress: Progress = SILENT) -> Model:
-    """Fit a recipe, or the one of that name, on every image of `data`."""
+def fit(
+    recipe: Recipe | str, data: Dataset | str | Path, *, seed: int = 0, progress: Progress = SILENT
+) -> Model:
+    """Fit a recipe, or the one of that name, on every image of a data set, a folder or a sheet."""
     recipe = recipe if isinstance(recipe, Recipe) else find_recipe(recipe)
+    data = data if isinstance(data, Dataset) else load_dataset(data, size=recipe.preprocessing.size)
     pictures = data.pictures
     if pictures.size != recipe.preprocessing.size:
         pictures = Pictures(pictures.paths, recipe.preprocessing.size, pictures.window)

@@ -123,5 +123,9 @@ class Model:
         """Class names, at the model's operating point if it has one."""
         return self.classes_[self.answer(images).predicted]
 
+    def __getstate__(self) -> dict[str, Any]:
+        """For joblib and multiprocessing. Compiled programs stay behind."""
+        return {name: value for name, value in vars(self).items() if name != "compiled"}
+
     def __repr__(self) -> str:
         return f"Model(recipe={self.recipe.name!r}, classes={self.classes!r})"

@@ -21,6 +21,7 @@ class Changes:
     weights: str | None = option("a safetensors file, or a folder from `jaxcovid weights fetch`", "PATH")
     expert: tuple[str, ...] = option("the run that holds one of the recipe's experts", "NAME=RUN", ())
     size: int | None = option("the side of the square that the network sees", "PIXELS")
+    margin: float | None = option("the share of each image to cut from each side, such as 0.1", "SHARE")
     contrast: Contrast | None = option("how contrast is evened out")
     copies: int | None = option("augmented copies of each training image", "N")
     balance: Balance | None = option("how rare classes are made to count as much as common ones")
@@ -54,7 +55,7 @@ def change(recipe: Recipe, changes: Changes) -> Recipe:
         augmentation = replace(augmentation, rotation=10, translation=0.05)
     return replace(
         recipe,
-        preprocessing=replace(recipe.preprocessing, **given("size", "contrast")),
+        preprocessing=replace(recipe.preprocessing, **given("size", "margin", "contrast")),
         augmentation=augmentation,
         branches=_branches(recipe, changes, newly_trained=bool(stages) and not recipe.stages),
         experts=_experts(recipe.experts, changes.expert),

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from .. import evaluation, report
+from .. import __version__, evaluation, report
 from ..data import Dataset
 from ..data.splits import Plan
 from ..explain.maps import maps_of
@@ -18,7 +18,7 @@ from ..model import Answers, Model
 from ..recipes import Recipe, describe
 from .archives import read_archive, write_archive
 
-_LIBRARIES = ("jaxcovid", "jax", "flax", "optax", "jaxopt", "scikit-learn")
+_LIBRARIES = ("jax", "flax", "optax", "jaxopt", "scikit-learn")
 
 
 @dataclass(frozen=True)
@@ -103,7 +103,8 @@ def write_up(
         recipe_name=recipe.name,
         method=describe(recipe),
         seed=seed,
-        versions={"Python": platform.python_version()} | {name: version(name) for name in _LIBRARIES},
+        versions={"Python": platform.python_version(), "jaxcovid": __version__}
+        | {name: version(name) for name in _LIBRARIES},
         synthetic=synthetic,
         operating_point=str(recipe.operating_point) if recipe.operating_point else None,
         curves=[{"fold": part.name, **entry} for part in parts for entry in part.curves],

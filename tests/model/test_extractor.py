@@ -22,6 +22,14 @@ def test_the_papers_pipeline_is_ordinary_scikit_learn(small_data):
     assert set(pipeline.predict(small_data.paths[1::2])) == set(small_data.classes)
 
 
+@pytest.mark.parametrize("views", ["standard", "embedding"])
+def test_features_can_come_as_a_frame_that_names_their_views(views, small_data):
+    extractor = FeatureExtractor("tiny", views=views, size=64).set_output(transform="pandas")
+    frame = extractor.transform(small_data.paths[:4])
+    assert frame.columns.str.startswith("first").sum() == extractor.split_
+    assert frame.columns.str.startswith("second").any() == (views == "standard")
+
+
 def test_paths_frames_and_pixels_give_the_same_features(small_data):
     paths = small_data.paths[:5]
     expected, floats = TINY.transform(paths), np.stack([jaxcovid.read_image(path) for path in paths])

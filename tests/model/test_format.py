@@ -45,6 +45,12 @@ def test_a_model_of_format_1_gives_the_answers_that_it_gave(run):
     assert now.unfamiliar.tolist() == (then.status == "unfamiliar").tolist()
 
 
+def test_a_model_that_has_answered_can_go_to_another_process():
+    model, images = jaxcovid.load(SAVED / "softmax"), sorted((SAVED / "images").iterdir())
+    before = model.predict_proba(images)
+    np.testing.assert_array_equal(pickle.loads(pickle.dumps(model)).predict_proba(images), before)
+
+
 def test_a_run_of_format_1_knows_its_images_and_patients_and_can_be_compared(command, tmp_path):
     names = sorted(path.name for path in (SAVED / "images").iterdir())
     sheet = {

@@ -50,9 +50,12 @@ def test_a_fault_in_a_recipe_file_is_named(text, cause, tmp_path):
 
 def test_flags_reach_their_fields_and_leave_the_rest():
     before = RECIPES["transfer-resnet50"]
-    after = change(before, Changes(epochs=7, contrast="clahe", operating_point="a:b:sensitivity=95%"))
+    after = change(
+        before, Changes(epochs=7, contrast="clahe", margin=0.1, operating_point="a:b:sensitivity=95%")
+    )
     assert after.stages == (before.stages[0], replace(before.stages[1], epochs=7))
     assert (after.preprocessing.contrast, after.augmentation) == ("clahe", before.augmentation)
+    assert after.preprocessing.margin == 0.1
     assert str(after.operating_point) == "95% sensitivity for a:b"
 
 
