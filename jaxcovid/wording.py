@@ -36,3 +36,9 @@ def three_places(area: float | None) -> str:
     if area is None:
         return "n/a"
     return f"{min(area, 0.999) if area < 1 else area:.3f}"
+
+
+def numbered(values: Iterable[str], noun: str) -> dict[str, str]:
+    """Names such as "site 1" for a column's values, which may identify someone. Blanks get none."""
+    in_order = sorted(set(values) - {""}, key=lambda value: (len(value), value))
+    return {value: f"{noun} {number}".strip() for number, value in enumerate(in_order, 1)}

@@ -8,6 +8,8 @@ import numpy as np
 from jaxtyping import Bool, Int
 
 from ..errors import DataError, UsageError
+from ..wording import numbered
+from .dealing import deal
 from .splitting import MAX_FOLDS, Splitting
 
 if TYPE_CHECKING:
@@ -113,16 +115,10 @@ def inner_folds(labels: np.ndarray, groups: np.ndarray, count: int, seed: int = 
 
     There are fewer than `count` where groups are few, and none if a class has only one group.
     """
-    parts = _deal(labels, groups, [1.0] * count, seed)
+    parts = deal(labels, groups, [1.0] * count, seed)
     if parts is None:
         return []
     return [(np.flatnonzero(parts != part), np.flatnonzero(parts == part)) for part in np.unique(parts)]
-
-
-def numbered(values: Iterable[str], noun: str) -> dict[str, str]:
-    """Names such as "site 1" for a column's values, which may identify someone. Blanks get none."""
-    in_order = sorted(set(values) - {""}, key=lambda value: (len(value), value))
-    return {value: f"{noun} {number}".strip() for number, value in enumerate(in_order, 1)}
 
 
 def groups_per_class(labels: np.ndarray, groups: np.ndarray) -> dict[str, int]:
@@ -219,50 +215,13 @@ def _without_leaks(
 
 
 def _deal_dataset(dataset: "Dataset", shares: Sequence[float], seed: int) -> Rows:
-    parts = _deal(_column(dataset, "label"), dataset.groups, shares, seed)
+    parts = deal(_column(dataset, "label"), dataset.groups, shares, seed)
     if parts is None:
         raise DataError(
             "Each class needs at least two patients or distinct images, one to train on and one to test, "
             f"and the data has {_class_counts(dataset)}: add images, or leave the smallest class out."
         )
     return parts
-
-
-def _deal(labels: np.ndarray, groups: np.ndarray, shares: Sequence[float], seed: int) -> Rows | None:
-    """Each row's part, or None if some class cannot be spread over two parts.
-
-    Groups are dealt rarest class first and largest first, each to the part that is furthest behind in that
-    class. This takes linear time, where scikit-learn's StratifiedGroupKFold takes seconds.
-    """
-    if len(shares) < 2 or not len(labels):
-        return None
-    labels, groups = np.unique(labels, return_inverse=True)[1], np.unique(groups, return_inverse=True)[1]
-    sizes = np.zeros((groups.max() + 1, labels.max() + 1), np.int64)
-    np.add.at(sizes, (groups, labels), 1)
-    rarity = (sizes > 0).sum(axis=0)
-    if rarity.min() < 2:
-        return None
-    stratum = np.where(sizes > 0, rarity, np.inf).argmin(axis=1)
-    weight = sizes[np.arange(len(sizes)), stratum]
-    rng = np.random.default_rng(seed)
-
-    # Groups that mix classes can, rarely, carry a whole class into one part. Then deal in another order.
-    for attempt in range(20):
-        luck = rng.random(len(sizes))
-        order = np.lexsort((luck, -weight, stratum, rarity[stratum])) if attempt == 0 else np.argsort(luck)
-        dealt, totals = np.zeros((sizes.shape[1], len(shares)), np.int64), [0] * len(shares)
-        part_of = np.empty(len(sizes), np.int64)
-        for group, label, size in zip(order, stratum[order].tolist(), weight[order].tolist(), strict=True):
-            *_, part = min(
-                (have > 0, (have + size / 2) / shares[part], totals[part] / shares[part], part)
-                for part, have in enumerate(dealt[label].tolist())
-            )
-            part_of[group] = part
-            dealt[:, part] += sizes[group]
-            totals[part] += size
-        if ((dealt > 0).sum(axis=1) >= 2).all():
-            return part_of[groups]
-    return None
 
 
 def _column(dataset: "Dataset", name: str) -> np.ndarray:

@@ -12,7 +12,7 @@ import pandas as pd
 from jaxtyping import Bool, Int
 
 from ..data.columns import FRONTAL
-from ..data.splits import numbered
+from ..wording import numbered
 
 NUMBERED_COLUMNS = ("site", "source", "manufacturer", "station")
 MAX_SUBGROUPS = 20
