@@ -20,7 +20,7 @@ from ..errors import DataError, JaxcovidError, UsageError
 from ..nets.network import Carry, Network, named_weights, view
 from ..progress import SILENT, Progress
 from ..recipes import Recipe, find_recipe, first_trained, watched_stages
-from ..training.activations import Activations, Inputs
+from ..training.activations import BLOCK, Activations, Inputs
 from ..training.loop import Lesson, train_stage
 from ..training.samples import Curriculum, Items, Samples, originals
 from .assembly import SEEN, Design, assemble
@@ -29,7 +29,7 @@ from .experts import load_experts
 from .familiarity import Familiarity, fit_familiarity
 from .images import mean_quantiles
 from .model import Answers, Model, features_of, probabilities_of
-from .readout import Readouts
+from .readout import MOST_SPANNING, Readouts
 
 _WORTH_COLLECTING = 2**26  # bytes of weights
 _PROJECTED_TOGETHER = 512  # enough images for the readout's matrix products to run at full speed
@@ -165,13 +165,15 @@ class Fitter:
         """The readout; and scores for the held rows, from a network and a readout that never saw them."""
         progress, scores = self._progress, [np.zeros((0, len(self.samples.classes)))]
 
+        together = _PROJECTED_TOGETHER if len(rows) > MOST_SPANNING else BLOCK
+
         def collect(items: Items, select: Callable[[Carry], Carry]) -> Carry:
             return outputs.collect(
                 items,
                 lambda carry: select(features_of(carry)),
                 progress,
                 f"{name}, features",
-                _PROJECTED_TOGETHER,
+                together,
             )
 
         if self.recipe.classifier == "softmax":
